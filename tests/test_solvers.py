@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import condition, density_and_gradient, differences, log_marginal, squared_exponential, wave
 from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
@@ -43,7 +44,7 @@ def same_fits(fast, dense, new, component=None):
     for part in {None, component}:
         a, b = fast.predict(new, part), dense.predict(new, part)
         np.testing.assert_allclose([a.mean, a.sd, a.latent_sd], [b.mean, b.sd, b.latent_sd], rtol=1e-6, atol=1e-7)
-    np.testing.assert_allclose(a.latent_covariance(), b.latent_covariance(), rtol=1e-6, atol=1e-7)
+        np.testing.assert_allclose(a.latent_covariance(), b.latent_covariance(), rtol=1e-6, atol=1e-7)
     np.testing.assert_allclose(*(fit.to_arviz()["log_likelihood/y"] for fit in (fast, dense)), rtol=1e-6, atol=1e-7)
 
 
@@ -106,6 +107,35 @@ def test_all_exact_solvers_agree(amplitude, lengthscale, noise, seed):
     model = gz.GP(k.Linear(amplitude), lk.Gaussian(noise), mean=0)
     expected = log_marginal(amplitude**2 * np.outer(x, x), noise, y)
     assert gz.fit(model, x, y, solver="features").log_marginal_likelihood == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "nu", [1.5, pytest.param(0.5, marks=pytest.mark.slow), pytest.param(2.5, marks=pytest.mark.slow)]
+)
+def test_state_space_joint_covariance_matches_scikit_learn_wherever_the_points_fall(nu):
+    rng = np.random.default_rng(3)
+    x = np.round(rng.uniform(0, 20, 70), 1)  # Some times are repeated.
+    y = np.sin(x) + 0.3 * rng.normal(size=70)
+    # Between the rows, on them, twice over, on the first and the last, and beyond both ends.
+    new = rng.permutation([*rng.uniform(-3, 23, 40), *x[:8], *x[:3], x.min(), x.max(), -1.0, -1.0, 21.0, 21.0, 1e4])
+    peer = GaussianProcessRegressor(1.44 * sk.Matern(3.0, nu=nu) + 0.25, alpha=0.09, optimizer=None).fit(x[:, None], y)
+    model = gz.GP(k.Matern(1.2, 3.0, nu) + k.Constant(0.5), lk.Gaussian(0.3), mean=0)
+    fit = gz.fit(model, x, y, solver="state_space")
+    for points in (new, new[:1]):
+        mean, covariance = peer.predict(points[:, None], return_cov=True)
+        np.testing.assert_allclose(fit.predict(points).latent_covariance(), covariance, atol=1e-10)
+        observed = multivariate_normal(mean, covariance + 0.09 * np.eye(len(points)))
+        assert fit.predict(points).joint_log_density(np.sin(points)) == pytest.approx(observed.logpdf(np.sin(points)))
+
+
+@pytest.mark.slow
+def test_a_long_series_has_a_joint_distribution_over_many_points():
+    # With hardly any noise, Matérn 1/2 beyond the data is the Ornstein–Uhlenbeck process started at the last row.
+    x, ahead = np.linspace(-1e5, 0, 300_001), np.linspace(0.01, 9, 2000)
+    model = gz.GP(k.Matern(1.0, 2.0, 0.5), lk.Gaussian(1e-6), mean=0)
+    found = gz.fit(model, x, np.sin(x), solver="state_space").predict(ahead).latent_covariance()
+    expected = np.exp(-np.abs(ahead[:, None] - ahead) / 2) - np.exp(-(ahead[:, None] + ahead) / 2)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
 class Subclass(k.SquaredExponential):

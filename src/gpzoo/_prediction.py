@@ -150,11 +150,7 @@ class Prediction:
 
     def _joint(self) -> Callable[[int], tuple[Floats, Floats, Floats]]:
         size = len(self) * (len(self.classes) if self._posterior.is_softmax else 1)
-        needed = (
-            56.0
-            * size
-            * (size + self._setup.n * (self._posterior.problem.solver.name in ("dense", "grid", "state_space")))
-        )
+        needed = 56.0 * size * (size + self._setup.n * (self._posterior.problem.solver.name in ("dense", "grid")))
         require_memory(needed, f"A joint distribution over {len(self):,} points", "Use fewer points.")
         return self._posterior.joint(self._x, self._levels, self._component)
 

@@ -71,8 +71,23 @@ def _apply(a: Array, v: Array) -> Array:
     return (a * v[..., None, :]).sum(-1)
 
 
+def _product(a: Array, b: Array) -> Array:
+    return (a[:, :, None] * b).sum(1)
+
+
 def _sandwich(a: Array, middle: Array) -> Array:
-    return ((a[:, :, None] * middle).sum(1)[:, None] * a).sum(-1)
+    return (_product(a, middle)[:, None] * a).sum(-1)
+
+
+def _semiseparable(left: Array, moves: Array, right: Array) -> Array:
+    """The symmetric matrix whose entry (j, i ≤ j) is left[j] · moves[j] ⋯ moves[i + 1] · right[i]."""
+
+    def step(carried: Array, j: Array) -> tuple[Array, Array]:
+        carried = _apply(moves[j], carried).at[j].set(right[j])
+        return carried, _apply(carried, left[j])
+
+    lower = jax.lax.scan(step, jnp.zeros_like(right), jnp.arange(len(right)))[1]
+    return lower + jnp.tril(lower, -1).T
 
 
 class _Kalman(Factor):
@@ -128,6 +143,18 @@ class _Kalman(Factor):
         rows = (self.transitions, self.gains, self.variances)
         return jax.lax.scan(step, jnp.zeros_like(self.transitions[0]), rows, reverse=True)[1]
 
+    def bridges(self, starts: Array) -> Array:
+        """For each row, how the filter's error after it depends on its error at the latest of the rows `starts`."""
+        identity = jnp.eye(len(self.h))
+
+        def step(bridge: Array, row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            bridge = jnp.where(row[2], identity, _product(row[0], bridge))
+            bridge -= row[1][:, None] * _apply(bridge.T, self.h)
+            return bridge, bridge
+
+        is_start = jnp.zeros(len(self.gains), bool).at[starts].set(True, mode="drop")
+        return jax.lax.scan(step, identity, (self.transitions, self.gains, is_start))[1]
+
     def solve(self, v: Array) -> Array:
         return self.adjoint(self.filter(v)[1])[1] if v.ndim == 1 else jax.vmap(self.solve, 1, 1)(v)
 
@@ -181,23 +208,35 @@ class _StateCovariance(Covariance):
         kalman, n = self._factor(d), len(r)
         states, innovations = kalman.filter(r)
         adjoints, informations = kalman.adjoint(innovations)[0], kalman.information()[0]
-        by_solves = super()._predictor(r, d)
 
         def at(values: Array, rows: Array) -> Array:
             """Zero before the first row and after the last."""
             return jnp.take(values, jnp.where(rows < 0, n, rows), axis=0, mode="fill", fill_value=0.0)
 
-        def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
-            if joint:
-                return by_solves(kernel, new, joint)
-            time = new[:, self.position]
+        def in_order(kernel: Kernel, time: Array, joint: bool) -> tuple[Array, Array]:
+            """Only the joint covariance needs the times to be sorted."""
             after = jnp.searchsorted(self.time, time, side="right")
             into, h, g = _system(kernel, jnp.maximum(time - self.time[jnp.maximum(after - 1, 0)], 0))
             onward = _system(kernel, jnp.maximum(self.time[jnp.minimum(after, n - 1)] - time, 0)).transitions
             cross = g - _apply(jax.vmap(_sandwich)(into, at(kalman.explained, after - 1)), h)
             pushed = _apply(onward, cross)
+            pulled = _apply(at(informations, after), pushed)
             mean = _apply(into, at(states, after - 1)) @ h + (pushed * at(adjoints, after)).sum(1)
-            return mean, cross @ h - (pushed * _apply(at(informations, after), pushed)).sum(1)
+            if not joint:
+                return mean, cross @ h - (pushed * pulled).sum(1)
+            # From each new point to the next: straight there, or through the filter at the rows that lie between them.
+            straight = _system(kernel, jnp.diff(time, prepend=time[:1])).transitions
+            through = into @ at(kalman.bridges(after), after - 1) @ jnp.roll(onward, 1, axis=0)
+            moves = jnp.where((jnp.diff(after, prepend=after[:1]) > 0)[:, None, None], through, straight)
+            return mean, _semiseparable(h - _apply(onward.mT, pulled), moves, cross)
+
+        def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
+            time = new[:, self.position]
+            if not joint:
+                return in_order(kernel, time, joint)
+            order = jnp.argsort(time)
+            (mean, covariance), back = in_order(kernel, time[order], joint), jnp.argsort(order)
+            return mean[back], covariance[back][:, back]
 
         return predict
 
