@@ -48,9 +48,11 @@ def _system(kernel: Any, steps: Array) -> _System:
     n = len(steps)
     if isinstance(kernel, Matern):
         nilpotent, g = _MATERN[kernel.nu]
-        s = math.sqrt(2 * kernel.nu) * steps[:, None, None] / jnp.asarray(kernel.lengthscale).reshape(())
-        series = sum(s**j * np.linalg.matrix_power(nilpotent, j) / math.factorial(j) for j in range(len(g)))
-        return _System(jnp.exp(-s) * series, kernel.amplitude * np.eye(len(g))[0], kernel.amplitude * g)
+        s = math.sqrt(2 * kernel.nu) * steps / jnp.asarray(kernel.lengthscale).reshape(())
+        # As a sum of broadcast terms, the gradient of this series would cost more than the filter's.
+        terms = np.stack([np.linalg.matrix_power(nilpotent, j) / math.factorial(j) for j in range(len(g))])
+        transitions = jnp.tensordot(jnp.stack([jnp.exp(-s) * s**j for j in range(len(g))]), terms, (0, 0))
+        return _System(transitions, kernel.amplitude * np.eye(len(g))[0], kernel.amplitude * g)
     if isinstance(kernel, Constant | White):
         size = int(isinstance(kernel, Constant))
         return _System(jnp.ones((n, size, size)), *[jnp.full(size, kernel.amplitude)] * 2)
