@@ -11,10 +11,11 @@ from contextlib import ExitStack
 
 import pandas as pd
 import pytest
-from studies import BOTH_METHODS, FIT_ALL, FIXED, write_study
+from studies import BOTH_METHODS, FIT_ALL, FIXED, wave, write_study
 
 import gpzoo as gz
 from gpzoo._study import runner
+from gpzoo._study.workers import Workers
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +70,57 @@ def test_two_jobs_from_a_script_without_a_main_guard_give_the_metrics_of_one(tmp
     assert (done.stdout, done.stderr) == ("[]\n", "")
     two = pd.read_csv(tmp_path / "gpzoo-results/study/metrics.csv")
     pd.testing.assert_frame_equal(two, gz.run(config, out=tmp_path / "one").metrics, check_dtype=False, rtol=1e-8)
+
+
+def test_the_command_starts_its_workers_before_it_imports_jax(tmp_path):
+    code = """
+import sys
+from gpzoo._cli import main
+from gpzoo._study.workers import Workers
+Workers._start = lambda self: sys.exit(f"started after {sorted({'jax', 'pandas', 'matplotlib'} & set(sys.modules))}")
+main()
+"""
+    command = [sys.executable, "-c", code, "run", write_study(tmp_path), "--jobs", "2"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr.endswith("started after []\n")
+
+
+def test_a_finished_study_starts_workers_only_for_new_cells(tmp_path, monkeypatch):
+    gz.run(write_study(tmp_path, model=FIXED), out=tmp_path / "out")
+    with monkeypatch.context() as patch:
+        patch.setattr(Workers, "_start", lambda self: pytest.fail("a worker was started"))
+        assert gz.run(tmp_path / "study.toml", out=tmp_path / "out", jobs=2).computed == 0
+    changed = gz.run(write_study(tmp_path, model=FIXED.replace("0.3", "0.4")), out=tmp_path / "out", jobs=2)
+    assert (changed.computed, changed.failed) == (3, [])
+
+
+def test_a_worker_is_kept_when_its_model_takes_memory(tmp_path):
+    hungry = FIXED.replace("mean=0.0", "mean=gz.means.Function(zero)").replace(
+        "model =",
+        """
+import os, pathlib, sys, time
+FOLDER = pathlib.Path(__file__).parent
+
+def zero(x):
+    if not hasattr(sys, "ballast"):
+        sys.ballast = b"x" * 400_000_000
+        (FOLDER / f"worker-{os.getpid()}").touch()
+        time.sleep(1.1)  # loky looks at a worker's memory at most once a second.
+    return 0 * x[..., 0]
+
+model =""",
+    )
+    assert gz.run(write_study(tmp_path, model=hungry), out=tmp_path / "out", jobs=2).failed == []
+    assert len(list(tmp_path.glob("worker-*"))) == 2
+
+
+def test_point_estimates_on_a_long_series_do_not_depend_on_the_jobs(tmp_path):
+    # Long enough for BLAS and XLA to split their sums between threads.
+    changes = ('"smooth.py"', '"rough_series"'), ("restarts = 2", "restarts = 1"), ("folds = 3", "folds = 4")
+    forward = '"kfold"', '"forward"\nhorizon = 20'
+    config = write_study(tmp_path, *changes, forward, table=wave(50_000))
+    one, two = (gz.run(config, out=tmp_path / str(jobs), jobs=jobs).metrics for jobs in (1, 2))
+    assert len(one.groupby("fold")) == 4
+    pd.testing.assert_frame_equal(one, two, rtol=1e-11, atol=0)
 
 
 def test_a_killed_run_resumes(tmp_path):
@@ -131,7 +183,7 @@ def test_a_cluster_finishes_the_study_when_a_worker_is_killed_in_a_cell(tmp_path
 
 
 def test_an_address_where_no_scheduler_answers_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpzoo._study.executors._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("gpzoo._study.cluster._CONNECT_SECONDS", 0.5)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gpzoo._sklearn import GPRegressor as GPRegressor
     from gpzoo._solvers import HilbertSpace, Inducing
     from gpzoo._storage import load
-    from gpzoo._study.runner import run
+    from gpzoo._study.launch import run
     from gpzoo._tables import read_table
 
 __version__ = "0.1.0"
@@ -63,7 +63,7 @@ _HOMES = {
     "keep_compiled": "_compile",
     "load": "_storage",
     "read_table": "_tables",
-    "run": "_study.runner",
+    "run": "_study.launch",
 }
 
 if not TYPE_CHECKING:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from gpzoo._coordinates import draw_theta
 from gpzoo._errors import InputError, listing
@@ -66,6 +65,8 @@ def simulate(model: GP, x: Any, seed: int) -> Floats:
 
 def _uniformity(ranks: Floats) -> float:
     """Tests for any departure, and the sharper ones for a shift and for a wrong spread."""
+    from scipy import stats  # A study imports this module, and need not wait for it.
+
     z, n = stats.norm.ppf(ranks), len(ranks)
     shift, spread = 2 * stats.norm.sf(abs(z.sum()) / np.sqrt(n)), stats.chi2.cdf(z @ z, n)
     return float(min(1.0, 3 * min(stats.kstest(ranks, "uniform").pvalue, shift, 2 * min(spread, 1 - spread))))

@@ -3,9 +3,8 @@
 import os
 from argparse import Namespace
 
-import gpzoo as gz
 from gpzoo._cli._output import say
-from gpzoo._report import write_report
+from gpzoo._study.launch import launch
 
 
 def run_command(arguments: Namespace) -> int:
@@ -13,9 +12,8 @@ def run_command(arguments: Namespace) -> int:
 
 
 def run_study(experiment: str | os.PathLike[str], arguments: Namespace) -> int:
-    gz.keep_compiled()
     say(f"Running {experiment}. If it is stopped, the same command goes on from the fits that are finished.")
-    study = gz.run(experiment, out=arguments.out, jobs=arguments.jobs, scheduler=arguments.scheduler, progress=True)
+    study = launch(experiment, arguments.out, arguments.jobs, arguments.scheduler, progress=True, own_process=True)
     print(f"{study.finding}\n\nReport: {study.out / 'report.html'}")
     for failure in study.failed:
         say(f"Failed: {failure}")
@@ -23,6 +21,7 @@ def run_study(experiment: str | os.PathLike[str], arguments: Namespace) -> int:
 
 
 def report_command(arguments: Namespace) -> int:
-    gz.keep_compiled()
+    from gpzoo._report import write_report
+
     print(f"Report: {write_report(arguments.folder)}")
     return 0

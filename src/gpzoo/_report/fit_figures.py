@@ -1,14 +1,8 @@
 """Figures of the fits to all the rows: components, hyperparameters and diagnostics."""
 
-import warnings
-from typing import Any
-
-import arviz_plots
-import arviz_stats
 import numpy as np
+import scipy
 import xarray as xr
-from matplotlib import pyplot
-from scipy import stats
 
 from gpzoo._metrics import Array
 from gpzoo._report import style
@@ -19,8 +13,6 @@ from gpzoo._study.results import DatasetResults, Entrant
 from gpzoo._study.store import Record
 
 _MOST_PARAMETERS = 16
-_MOST_TRACED = 4
-_MOST_PAIRED = 3
 
 
 def scalar_draws(tree: xr.DataTree, record: Record) -> dict[str, Array]:
@@ -91,49 +83,6 @@ def posteriors(draws: dict[str, Array], estimate: Record | None, units: dict[str
     return pictures
 
 
-def sampler(tree: xr.DataTree, draws: dict[str, Array]) -> list[Picture]:
-    """ArviZ's trace, rank, pair and energy plots, for the hyperparameters that mix worst."""
-    logged = {}
-    for name, values in draws.items():
-        positive = (values > 0).all()
-        logged[f"log {name}" if positive else name] = np.log(values) if positive else values
-    names = sorted(logged, key=lambda name: float(arviz_stats.ess(logged[name])))[:_MOST_TRACED]
-    statistics = tree["sample_stats"].to_dataset()
-    posterior = xr.Dataset({name: (("chain", "draw"), logged[name]) for name in names}, coords=statistics.coords)
-    small = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics})
-    columns = min(2, len(names))
-    grid = {"col_wrap": columns, "aes": {"color": ["chain"]}, "color": list(style.PALETTE) * 10}
-    thin = {"trace": {"width": 0.4}}
-    pictures = [
-        _arviz("Trace plot: the chains should overlap", arviz_plots.plot_trace, small, visuals=thin, **grid),
-        _arviz("Rank plot: the lines should stay near zero", arviz_plots.plot_rank, small, **grid),
-    ]
-    if len(names) > 1:
-        visuals = {"scatter": {"size": 3, "alpha": 0.25}, "divergence": "diverging" in statistics}
-        arguments = {"var_names": names[:_MOST_PAIRED], "visuals": visuals}
-        pictures.append(_arviz("Pair plot, with any divergences marked", arviz_plots.plot_pair, small, **arguments))
-    if "energy" in statistics:
-        pictures.append(_arviz("Energy plot: the two curves should be alike", arviz_plots.plot_energy, small))
-    return pictures
-
-
-def _arviz(title: str, plot: Any, tree: xr.DataTree, **arguments: Any) -> Picture:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* is deprecated")  # ArviZ's own use of xarray.
-        collection = plot(tree, backend="matplotlib", figure_kwargs={"figsize": (style.WIDTH, 3.3)}, **arguments)
-    figure = collection.viz["figure"].item()
-    try:
-        for axes in figure.axes:
-            for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
-                text.set_fontsize(7.5)
-                text.set_text(text.get_text().replace(".", ".\n", 1) if len(figure.axes) > 4 else text.get_text())
-            axes.tick_params(labelsize=7.5)
-        figure.suptitle(title, x=0.01, ha="left", fontsize=9.5)
-        return picture(figure, title)
-    finally:
-        pyplot.close(figure)
-
-
 def model_checks(data: DatasetResults, diagnostics: Record) -> list[Picture]:
     pictures = []
     if "k" in diagnostics.get("loo", {}):
@@ -155,7 +104,7 @@ def _pareto(loo: Record) -> Picture:
 
 def _pit(values: Array) -> Picture:
     axes, grid, n = panel(2.3), np.linspace(0, 1, 101), len(values)
-    lower, upper = (stats.binom.ppf(q, n, grid) / n - grid for q in (0.005, 0.995))
+    lower, upper = (scipy.stats.binom.ppf(q, n, grid) / n - grid for q in (0.005, 0.995))
     axes.fill_between(grid, lower, upper, color=style.GREY, alpha=0.25, linewidth=0)
     axes.plot(grid, np.searchsorted(np.sort(values), grid, side="right") / n - grid)
     axes.set(title="LOO-PIT, with a pointwise 99% band", xlabel="Leave-one-out quantile", ylabel="ECDF less uniform")

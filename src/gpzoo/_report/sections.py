@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from gpzoo._diagnostics import compare
 from gpzoo._report import fit_figures, score_figures, tables
 from gpzoo._report.style import Picture, with_unit
 from gpzoo._report.tables import Table, cell_text
@@ -116,6 +115,8 @@ class Sections:
         if len(sampled) > 1 and len({_whole(entrant)["discrete"] for entrant in sampled}) == 1:
             trees = {capital(e.label): tree for e in sampled if (tree := self._tree(e)) is not None}
             if len(trees) > 1:
+                from gpzoo._diagnostics import compare
+
                 names = {"behind": "Behind the best", "error": "Its error", "weight": "Stacking weight"}
                 ranking = compare(trees)[list(names)].rename(columns=names).round(2)
                 frame = frame.join(ranking, on="Method")
@@ -133,8 +134,10 @@ class Sections:
         if entrant in self._drawn:
             tree = self._tree(entrant)
             if tree is not None and (draws := self._draws(entrant)):
+                from gpzoo._report.sampler_figures import chains  # ArviZ takes a second to import.
+
                 caption = "From ArviZ, for the hyperparameters with the least effective sample size."
-                blocks.append(Block(caption, fit_figures.sampler(tree, draws)))
+                blocks.append(Block(caption, chains(tree, draws)))
             blocks.append(Block("The model against the data.", fit_figures.model_checks(data, diagnostics)))
         blocks += _tables(whole, entrant.hyper == "bayes")
         solved = whole or next(iter(entrant.done.values()), {})

@@ -152,3 +152,7 @@ def checks(results: Results) -> pd.DataFrame:
     ]
     columns = ["dataset", "model", "latent", "hyper", "fold", "name", "value", "threshold", "required", "passed"]
     return pd.DataFrame(rows, columns=columns).rename(columns={"name": "check"})
+
+
+NAMES = ("scores", "comparisons", "checks")
+FORMATS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}

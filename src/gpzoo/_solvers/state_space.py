@@ -63,8 +63,8 @@ def _system(kernel: Any, steps: Array) -> _System:
         return functools.reduce(
             lambda a, b: _System(jax.vmap(jnp.kron)(a[0], b[0]), *map(jnp.kron, a[1:], b[1:])), parts
         )
-    transitions, hs, gs = map(list, zip(*parts, strict=True))
-    blocks = jax.vmap(jax.scipy.linalg.block_diag)(*transitions)
+    each, hs, gs = map(list, zip(*parts, strict=True))
+    blocks = jax.vmap(jax.scipy.linalg.block_diag)(*each)
     return _System(blocks, jnp.concatenate(kernel._masked(hs)), jnp.concatenate(kernel._masked(gs)))
 
 

@@ -4,6 +4,7 @@ import copy
 import time
 import traceback
 import warnings
+from collections.abc import Generator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,6 @@ from threadpoolctl import threadpool_limits
 
 import gpzoo
 from gpzoo import _metrics
-from gpzoo._diagnostics import diagnose
 from gpzoo._errors import FitWarning, InputError
 from gpzoo._fit import Fit
 from gpzoo._fitting import fit as fit_model
@@ -55,6 +55,9 @@ class Outcome(NamedTuple):
     fit: bytes | None = None
 
 
+Outcomes = Generator[tuple[str, Outcome], None, None]
+
+
 def failure(error: BaseException) -> Outcome:
     message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return Outcome({"error": message, "traceback": "".join(traceback.format_exception(error))})
@@ -91,6 +94,8 @@ def _run_gp(cell: Cell) -> Outcome:
         "hyperparameters": {name: np.asarray(value).tolist() for name, value in fit.hyperparameters.items()},
     }
     if cell.test is None:
+        from gpzoo._diagnostics import diagnose  # A point estimate on a fold has no need of ArviZ.
+
         record |= {"fit": cell.fit_file, "diagnostics": diagnose(fit, cell.seed), **portrait(fit)}
         return Outcome(record, _saved(fit))
     x, y = cell.test

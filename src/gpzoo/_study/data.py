@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Data:
     groups: pd.Series | None = None
     train_rows: int | None = None
 
-    @property
+    @cached_property
     def forecast(self) -> bool:
         """Whether every fold is tested after the end of its training rows."""
         time = self.time

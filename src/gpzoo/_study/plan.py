@@ -56,7 +56,8 @@ class _Planner:
         entrants = [entrant for model in entry.models for entrant in self._gp_entrants(entry, data, model)]
         entrants += [self._baseline_entrant(entry, data, baseline) for baseline in entry.baselines]
         layout = data.layout()
-        self.plan.layouts[key_of(layout)] = layout
+        layout_key = key_of(layout)
+        self.plan.layouts[layout_key] = layout
         self.plan.datasets.append(
             {
                 "name": data.name,
@@ -71,7 +72,7 @@ class _Planner:
                 "standardized": entry.standardize,
                 "forecast": data.forecast,
                 "train_rows": data.train_rows,
-                "layout": key_of(layout),
+                "layout": layout_key,
                 "entrants": entrants,
             }
         )

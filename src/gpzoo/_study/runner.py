@@ -1,6 +1,6 @@
 """Run a study: plan its cells, compute those that the folder lacks, and write the results."""
 
-import os
+import importlib
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
@@ -11,19 +11,19 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from gpzoo._errors import InputError
 from gpzoo._fit import Fit
 from gpzoo._model import GP
 from gpzoo._report import REPORT_FILES, write_report
 from gpzoo._report.tables import to_csv
 from gpzoo._storage import load
-from gpzoo._study import executors, provenance
-from gpzoo._study.cells import Cell
-from gpzoo._study.config import read_config, resolved
+from gpzoo._study import cluster, provenance
+from gpzoo._study.cells import Cell, run_cell
+from gpzoo._study.config import Config, resolved
 from gpzoo._study.finding import finding
 from gpzoo._study.plan import make_plan
 from gpzoo._study.results import Results
 from gpzoo._study.store import Store
+from gpzoo._study.workers import Workers
 
 _DERIVED = ("metrics.csv", "timings.csv", *REPORT_FILES)
 
@@ -62,28 +62,11 @@ class Study:
     fits: Fits = field(repr=False)
 
 
-def run(
-    name_or_toml: str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    progress: bool = False,
-) -> Study:
-    """Run the zoo's experiment of that name, or the one in a TOML file, and write its results and report to `out`.
-
-    Cells that `out` already holds are reused. The rest run here, in `jobs` local processes, or on the Dask cluster
-    whose scheduler has that address. `out` defaults to gpzoo-results/<name> under the current folder.
-    """
-    if type(jobs) is not int or jobs < 1:
-        raise InputError(f"jobs is {jobs!r}. Give the number of processes: 1 or more.")
-    if scheduler is not None and jobs != 1:
-        raise InputError("Give jobs or a scheduler, not both: a cluster's workers set how many cells run at once.")
-    config = read_config(name_or_toml)
-    store = Store(Path("gpzoo-results", config.name) if out is None else Path(out))
+def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | None, progress: bool) -> Study:
     with ExitStack() as stack:
-        workers = stack.enter_context(closing(executors.Workers(jobs))) if jobs > 1 else None
+        stack.callback(workers.close)  # Before the report, which may need their memory.
         plan = make_plan(config)
-        client = None if scheduler is None else stack.enter_context(executors.connect(scheduler))
+        client = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
         store.claim(
             [*_DERIVED, *(cell.fit_file for cell in plan.cells.values() if cell.fit_file)],
             status="running",
@@ -102,16 +85,20 @@ def run(
             store.put(key, layout)
         todo = {key: cell for key, cell in plan.cells.items() if not store.is_done(key)}
         if client is not None:
-            outcomes = executors.on_cluster(todo, client)
+            outcomes = cluster.on_cluster(todo, client)
+        elif workers.jobs > 1:
+            outcomes = workers.run(todo)
         else:
-            outcomes = workers.run(todo) if workers else executors.in_this_process(todo)
+            outcomes = ((key, run_cell(cell)) for key, cell in todo.items())
         total = len(plan.cells)
         # disable=None shows the bar only where standard error is a terminal.
         bar = tqdm(desc=config.name, total=total, initial=total - len(todo), unit="fit", disable=not progress or None)
         with bar, closing(outcomes):
-            for key, outcome in outcomes:
+            for done, (key, outcome) in enumerate(outcomes, 1):
                 store.put(key, outcome.record, outcome.fit)
                 bar.update()
+                if done == len(todo) - 1:  # Beside the last cell, a core is idle.
+                    importlib.import_module("gpzoo._report.page")
     return _finish(store, plan.cells, computed=len(todo))
 
 
