@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -121,6 +121,12 @@ def _blas() -> Any:
     return threadpoolctl.ThreadpoolController()
 
 
+def blas_threads(count: int | None) -> AbstractContextManager[Any]:
+    """Within this context BLAS has so many threads, or with None as many as before."""
+    limited: AbstractContextManager[Any] = _blas().limit(limits=count, user_api="blas")
+    return limited
+
+
 def in_threads(function: Callable[[_T], _R], items: Iterable[_T], most: int | None = None) -> list[_R]:
     """Map over `most` threads, or one for each core. They run side by side because compiled code releases the GIL."""
     jobs = list(items)
@@ -135,7 +141,7 @@ def in_threads(function: Callable[[_T], _R], items: Iterable[_T], most: int | No
         with getattr(xla_client, "execution_stream_id", nullcontext)(index + 1):
             return function(jobs[index])
 
-    with _blas().limit(limits=max(1, thread_count() // workers), user_api="blas"), ThreadPoolExecutor(workers) as pool:
+    with blas_threads(max(1, thread_count() // workers)), ThreadPoolExecutor(workers) as pool:
         try:
             return list(pool.map(work, range(len(jobs))))
         finally:

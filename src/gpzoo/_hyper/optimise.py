@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from gpzoo._compile import compiled, in_threads
+from gpzoo._compile import blas_threads, compiled, in_threads
 from gpzoo._coordinates import Space, draw_theta
 from gpzoo._errors import InputError, listing
 from gpzoo._latent.base import Inference, Sites
@@ -129,7 +129,10 @@ class Optimiser:
             drawn = space.unconstrain(draw_theta(setup.learned, setup.layout, rng, _CANDIDATES))
             starts.append(np.clip(drawn, self.low, self.high))
         optima: list[Optimum] = []
-        for found in sorted(in_threads(self._descend, starts, threads), key=lambda optimum: optimum.value):
+        # A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding.
+        with blas_threads(1 if setup.plan.solver.name == "state_space" else None):
+            ends = in_threads(self._descend, starts, threads)
+        for found in sorted(ends, key=lambda optimum: optimum.value):
             twin = next((known for known in optima if _same(known, found)), None)
             if twin:
                 twin.restarts += 1
