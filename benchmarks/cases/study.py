@@ -1,5 +1,7 @@
 """A study on one process and on two."""
 
+import itertools
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -37,37 +39,42 @@ SAMPLED = {
 DENSE = {**SERIES, "data": 'name = "pima"', "rows": 768, "model": "classification", "split": 'kind = "kfold"'}
 
 
-def _race(bench, name, study):
-    runs, metrics = {}, {}
+def _race(bench, name, study, rounds):
+    runs, metrics = {1: [], 2: []}, {}
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "study.toml"
         config.write_text(STUDY.format(**study))
         x, y = state_space.series(study["rows"])
         pd.DataFrame({"t": x, "y": y}).to_csv(Path(folder) / "series.csv", index=False)
-        for count in (1, 2):
-            out = Path(folder) / str(count)
+        for turn, count in itertools.product(range(1, rounds + 1), runs):
+            out = Path(folder) / f"{turn}-{count}"
             arguments = ["run", str(config), "--jobs", str(count), "--out", str(out)]
-            runs[count] = bench.run(f"{name}, --jobs {count}", command, arguments=arguments)
+            runs[count].append(bench.run(f"{name}, --jobs {count}, round {turn}", command, arguments=arguments))
             metrics[count] = pd.read_csv(out / "metrics.csv")["value"].to_numpy()
     bench.agree(f"{name}, metrics", metrics[2], metrics[1], 1e-8)
-    bench.record(f"{name}, one job", runs[1]["seconds"], "s")
-    bench.record(f"{name}, cores that one job keeps busy", runs[1]["cpu_seconds"] / runs[1]["seconds"])
-    bench.at_least(f"{name}, speed-up with two jobs", runs[1]["seconds"] / runs[2]["seconds"], 1.5, "×")
+    bench.record(f"{name}, one job", statistics.median(run["seconds"] for run in runs[1]), "s")
+    busy = statistics.median(run["cpu_seconds"] / run["seconds"] for run in runs[1])
+    bench.record(f"{name}, cores that one job keeps busy", busy)
+    ratios = [one["seconds"] / two["seconds"] for one, two in zip(*runs.values(), strict=True)]
+    bench.at_least(f"{name}, speed-up with two jobs", statistics.median(ratios), 1.5, "×")
+    bench.record(f"{name}, the same in the worst round", min(ratios), "×")
 
 
-@case(seconds=300)
+@case(seconds=1100)
 def jobs(bench):
-    """Three studies of 20 cells, two methods on 10 folds, with --jobs 2 against --jobs 1.
+    """Four studies of 20 cells, two methods on 10 folds, with --jobs 2 against --jobs 1.
 
-    "Series" is empirical Bayes and MAP, from one start, on 100,000 simulated points, where a fit is mostly a serial
-    Kalman filter. In the others one fit makes good use of both cores: "sampled" is empirical and full Bayes on 100
-    diabetes rows, and "dense" is the point estimates under EP on the 768 Pima rows. Each time is the whole `gpzoo run`
-    process, cold, report included. The single job is not held back.
+    The series are empirical Bayes and MAP, from one start, on 300,000 and on 100,000 simulated points, where a fit is
+    a serial Kalman filter. In the others one fit makes good use of both cores: "sampled" is empirical and full Bayes on
+    100 diabetes rows, and "dense" is the point estimates under EP on the 768 Pima rows. Each time is the whole
+    `gpzoo run` process, cold, report included, and each figure is the median of three alternating rounds. The single
+    job is not held back.
     """
     if machine.cores() < 2:
         raise Skip("needs two cores")
     if bench.size(False, True):
-        _race(bench, "series", SERIES | {"rows": 500, "folds": 2})
+        _race(bench, "series", SERIES | {"rows": 500, "folds": 2}, rounds=1)
         return
-    for name, study in {"series": SERIES, "sampled": SAMPLED, "dense": DENSE}.items():
-        _race(bench, name, study)
+    studies = {"long series": SERIES | {"rows": 300_000}, "short series": SERIES, "sampled": SAMPLED, "dense": DENSE}
+    for name, study in studies.items():
+        _race(bench, name, study, rounds=3)
