@@ -21,7 +21,7 @@ def python(peer, base):
     if ready.exists():
         return interpreter
     print(f"Installing {peer} into {home.name}", file=sys.stderr)
-    packages = [*_REQUIREMENTS[peer], "pandas", "threadpoolctl"]
+    packages = [*_REQUIREMENTS[peer], "pandas", "scipy", "threadpoolctl"]
     if uv := shutil.which("uv"):
         subprocess.run([uv, "venv", "--quiet", "--clear", "--python", base, home], check=True)
         install = [uv, "pip", "install", "--compile-bytecode", "--python", interpreter]
