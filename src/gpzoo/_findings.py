@@ -21,7 +21,8 @@ def optimiser_checks(optimiser: Optimiser, best: Optimum) -> list[Check]:
     edge = names[optimiser.at_edge(best)].tolist()
     stalled = 'The optimiser stopped short of an optimum. Try more restarts=, other init= values, or hyper="map".'
     bounded = (
-        f'The optimiser stopped at a bound for {listing(edge)}. Fix it, drop its term, or use hyper="map" or "bayes".'
+        f"The optimiser stopped at a bound for {listing(edge)}. Try more restarts=, since that may be a poor local "
+        'optimum. If it stays there, fix it, drop its term, or use hyper="map" or "bayes".'
     )
     return [
         at_most("gain left to the optimiser", best.shortfall(), CONVERGED, stalled),
