@@ -11,6 +11,7 @@ from gpzoo._cli import _interrupt
 from gpzoo._cli._arguments import parse
 from gpzoo._cli._output import say
 from gpzoo._errors import InputError
+from gpzoo._garbage import keep_freed_memory
 
 __all__ = ["main"]
 
@@ -31,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # "CO₂" must not be fatal on a narrow console
     if argv is None:  # The process is the command's own.
         _interrupt.answer_ctrl_c()
+        keep_freed_memory()
     try:
         try:
             arguments = parse(argv)

@@ -14,7 +14,7 @@ import loky
 from tqdm import tqdm
 
 import gpzoo
-from gpzoo._garbage import import_for_good
+from gpzoo._garbage import import_for_good, keep_freed_memory
 
 if TYPE_CHECKING:
     from gpzoo._study.cells import Cell, Outcome, Outcomes
@@ -30,6 +30,7 @@ def _start_worker(parent: int) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     # tqdm's own lock is a named semaphore, which a worker that is ended would leak.
     tqdm.set_lock(threading.RLock())
+    keep_freed_memory()
     import_for_good("gpzoo._study.cells")
     gpzoo.keep_compiled()
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._errors import InputError, listing, unknown
+from gpzoo._garbage import collector_paused
 from gpzoo._tables._delimited import split_text
 from gpzoo._tables._layout import arrange, names_column
 from gpzoo._tables._options import MAX_BYTES, MAX_CHARACTERS, Options, Row, Stored, Table, fold
@@ -28,6 +29,7 @@ _MARKS = [
 ]
 
 
+@collector_paused()
 def open_table(path: Path, options: Options, wanted: str | None = None) -> Table:
     """The cells of a file, whose content tells its format. `wanted` is a column that it should have."""
     table = Table(str(path), options)
