@@ -49,11 +49,14 @@ def launch(
     config = read_config(name_or_toml)
     store = Store(Path("gpzoo-results", config.name) if out is None else Path(out))
     with closing(Workers(jobs)) as workers:
-        if jobs > 1 and store.manifest.get("status") != "finished":  # A finished study may have no work for them.
-            workers.start_early()
+        needed = jobs > 1 and store.manifest.get("status") != "finished"  # A finished study may have no work for them.
+        if needed:
+            workers.start_early()  # Beside the parent's imports.
         if own_process:
             import_for_good("gpzoo._study.runner")
             gpzoo.keep_compiled()
         from gpzoo._study.runner import carry_out
 
+        if needed:
+            workers.start_early()  # Beside the planning.
         return carry_out(config, store, workers, scheduler, progress)

@@ -22,7 +22,6 @@ from gpzoo._study.config import Baseline, Config, DataEntry, Method, ModelEntry
 from gpzoo._study.data import Data, digest, quick_digest
 from gpzoo._study.fingerprint import fingerprint
 from gpzoo._study.store import Record, key_of
-from gpzoo._suggest import suggest
 
 _TRIAL_ROWS = 50
 
@@ -80,6 +79,8 @@ class _Planner:
     def _model(self, entry: ModelEntry, x: pd.DataFrame, y: pd.Series) -> GP:
         with entry.node.blamed():
             if entry.source == "auto":
+                from gpzoo._suggest import suggest  # Other studies need not wait for scipy.signal.
+
                 return suggest(x, y, transform=entry.transform).model
             if entry.source not in self._models:
                 self._models[entry.source] = zoo._load_model(self.config.model_source(entry.source))

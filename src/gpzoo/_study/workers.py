@@ -51,8 +51,8 @@ class Workers:
         self.pools: list[Any] = []
 
     def start_early(self) -> None:
-        """Let them import JAX while the parent does, and while it plans the study."""
-        self.pools = [self._start() for _ in range(min(self.jobs, self.cores))]
+        """Let some more import JAX while the parent is busy, on the cores that it leaves free."""
+        self.pools += [self._start() for _ in range(min(self.jobs - len(self.pools), self.cores - 1))]
 
     @property
     def _share(self) -> int:
