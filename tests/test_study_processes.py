@@ -1,5 +1,6 @@
 """Real processes: local workers, a killed run, and a Dask cluster on loopback."""
 
+import errno
 import json
 import os
 import socket
@@ -14,7 +15,7 @@ import pytest
 from studies import BOTH_METHODS, FIT_ALL, FIXED, wave, write_study
 
 import gpzoo as gz
-from gpzoo._study import runner
+from gpzoo._study import runner, store
 from gpzoo._study.workers import Workers
 
 pytestmark = pytest.mark.slow
@@ -91,6 +92,27 @@ def test_a_finished_study_starts_workers_only_for_new_cells(tmp_path, monkeypatc
         assert gz.run(tmp_path / "study.toml", out=tmp_path / "out", jobs=2).computed == 0
     changed = gz.run(write_study(tmp_path, model=FIXED.replace("0.3", "0.4")), out=tmp_path / "out", jobs=2)
     assert (changed.computed, changed.failed) == (3, [])
+
+
+def test_no_worker_gets_a_cell_when_the_folder_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/metrics.csv").write_text("mine")
+    monkeypatch.setattr(Workers, "_submit", lambda *_: pytest.fail("a cell was sent"))
+    with pytest.raises(gz.InputError, match=r"already holds metrics\.csv"):
+        gz.run(write_study(tmp_path, model=FIXED), out=tmp_path / "out", jobs=2)
+
+
+def test_busy_workers_are_ended_when_the_manifest_cannot_be_written(tmp_path, monkeypatch):
+    def full_disk(path):
+        caught_in(tmp_path)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    config = with_trap(tmp_path, "stall")
+    monkeypatch.setattr(store, "atomic", full_disk)
+    with pytest.raises(gz.InputError, match=r"Cannot write .*manifest\.json: No space"):
+        gz.run(config, out=tmp_path / "out", jobs=2)
+    with pytest.raises(ProcessLookupError):
+        os.kill(caught_in(tmp_path), 0)
 
 
 def test_a_worker_is_kept_when_its_model_takes_memory(tmp_path):

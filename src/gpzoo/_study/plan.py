@@ -28,12 +28,21 @@ _TRIAL_ROWS = 50
 
 @dataclass
 class Plan:
-    """The cells and the layouts by key, and the manifest's entries that point to them."""
+    """The cells by key, and each data set with the manifest's entry that points to its cells."""
 
     cells: dict[str, Cell] = field(default_factory=dict)
-    layouts: dict[str, Record] = field(default_factory=dict)
+    data: list[Data] = field(default_factory=list)
     datasets: list[Record] = field(default_factory=list)
     seeds: dict[str, int] = field(default_factory=dict)
+
+    def described(self) -> tuple[list[Record], dict[str, Record]]:
+        """The entries with their hashes, and the layouts by key. Long data take seconds, and no cell needs these."""
+        entries, layouts = [], {}
+        for entry, data in zip(self.datasets, self.data, strict=True):
+            layout = data.layout()
+            layouts[key := key_of(layout)] = layout
+            entries.append({**entry, "sha256": digest(data.x, data.y), "layout": key})
+        return entries, layouts
 
 
 def make_plan(config: Config) -> Plan:
@@ -54,15 +63,12 @@ class _Planner:
             raise entry.node.error(f'a second data set is called "{data.name}". Give it another name.')
         entrants = [entrant for model in entry.models for entrant in self._gp_entrants(entry, data, model)]
         entrants += [self._baseline_entrant(entry, data, baseline) for baseline in entry.baselines]
-        layout = data.layout()
-        layout_key = key_of(layout)
-        self.plan.layouts[layout_key] = layout
+        self.plan.data.append(data)
         self.plan.datasets.append(
             {
                 "name": data.name,
                 "family": entry.name,
                 **data.about,
-                "sha256": digest(data.x, data.y),
                 "rows": len(data.y),
                 "x": [str(column) for column in data.x],
                 "y": str(data.y.name),
@@ -71,7 +77,6 @@ class _Planner:
                 "standardized": entry.standardize,
                 "forecast": data.forecast,
                 "train_rows": data.train_rows,
-                "layout": layout_key,
                 "entrants": entrants,
             }
         )

@@ -20,7 +20,7 @@ from gpzoo._study import cluster, provenance
 from gpzoo._study.cells import Cell, run_cell
 from gpzoo._study.config import Config, resolved
 from gpzoo._study.finding import finding
-from gpzoo._study.plan import make_plan
+from gpzoo._study.plan import Plan, make_plan
 from gpzoo._study.results import Results
 from gpzoo._study.store import Store
 from gpzoo._study.workers import Workers
@@ -67,22 +67,8 @@ def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | N
         stack.callback(workers.close)  # Before the report, which may need their memory.
         plan = make_plan(config)
         client = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
-        store.claim(
-            [*_DERIVED, *(cell.fit_file for cell in plan.cells.values() if cell.fit_file)],
-            status="running",
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
-            config=resolved(config),
-            seeds=plan.seeds,
-            versions=provenance.versions(),
-            platform=f"{platform.system()} {platform.machine()}",
-            git=provenance.git_state(config.folder),
-            datasets=plan.datasets,
-            failed=[],
-        )
-        # An interrupted run must not leave an earlier run's scores beside its own manifest.
-        store.clear(_DERIVED)
-        for key, layout in plan.layouts.items():
-            store.put(key, layout)
+        files = [*_DERIVED, *(cell.fit_file for cell in plan.cells.values() if cell.fit_file)]
+        store.vacant(files)
         todo = {key: cell for key, cell in plan.cells.items() if not store.is_done(key)}
         if client is not None:
             outcomes = cluster.on_cluster(todo, client)
@@ -90,6 +76,7 @@ def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | N
             outcomes = workers.run(todo)
         else:
             outcomes = ((key, run_cell(cell)) for key, cell in todo.items())
+        _open_folder(store, files, config, plan)  # Beside the workers' first cells.
         total = len(plan.cells)
         # disable=None shows the bar only where standard error is a terminal.
         bar = tqdm(desc=config.name, total=total, initial=total - len(todo), unit="fit", disable=not progress or None)
@@ -100,6 +87,27 @@ def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | N
                 if done == len(todo) - 1:  # Beside the last cell, a core is idle.
                     importlib.import_module("gpzoo._report.page")
     return _finish(store, plan.cells, computed=len(todo))
+
+
+def _open_folder(store: Store, files: list[str], config: Config, plan: Plan) -> None:
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    datasets, layouts = plan.described()
+    store.claim(
+        files,
+        status="running",
+        started=started,
+        config=resolved(config),
+        seeds=plan.seeds,
+        versions=provenance.versions(),
+        platform=f"{platform.system()} {platform.machine()}",
+        git=provenance.git_state(config.folder),
+        datasets=datasets,
+        failed=[],
+    )
+    # An interrupted run must not leave an earlier run's scores beside its own manifest.
+    store.clear(_DERIVED)
+    for key, layout in layouts.items():
+        store.put(key, layout)
 
 
 def _finish(store: Store, cells: dict[str, Cell], computed: int) -> Study:

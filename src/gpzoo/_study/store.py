@@ -41,16 +41,20 @@ class Store:
             )
         return manifest
 
-    def claim(self, names: Iterable[str], **manifest: Any) -> None:
-        """Record the files that are about to be written, or refuse if one of those names is taken."""
-        owned = set(self.manifest.get("files", []))
-        new = sorted(set(names) - owned)
+    def vacant(self, names: Iterable[str]) -> list[str]:
+        """Those of the names that are not ours yet. Refuses if another's file has one of them."""
+        new = sorted(set(names) - set(self.manifest.get("files", [])))
         if taken := [name for name in new if (self.folder / name).exists() or (self.folder / name).is_symlink()]:
             raise InputError(
                 f"{self.folder} already holds {listing(taken)}, which gpzoo did not write and will not overwrite. "
                 "Move that away, or use another folder for the results."
             )
-        if new or manifest:
+        return new
+
+    def claim(self, names: Iterable[str], **manifest: Any) -> None:
+        """Record the files that are about to be written, or refuse if one of those names is taken."""
+        if (new := self.vacant(names)) or manifest:
+            owned = set(self.manifest.get("files", []))
             self.manifest = {"kind": _KIND, "format": FORMAT, **self.manifest, **manifest}
             self.manifest["files"] = sorted(owned.union(new))
             self.write(MANIFEST, json.dumps(self.manifest, indent=1, ensure_ascii=False, default=str) + "\n")

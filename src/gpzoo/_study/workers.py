@@ -82,6 +82,7 @@ class Workers:
             return self.pools[slot].submit(run_cell, cell)
 
     def run(self, cells: dict[str, Cell]) -> Outcomes:
+        """The first cells start at once, before any outcome is asked for."""
         from gpzoo._study.cells import failure
 
         if len(cells) < self.jobs:  # Fewer workers get more cores each.
@@ -101,13 +102,16 @@ class Workers:
                 last[slot] = waiting.pop(key)
                 running[self._submit(slot, last[slot])] = slot, key
 
+        def outcomes() -> Outcomes:
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    slot, key = running.pop(future)
+                    error = future.exception()
+                    if isinstance(error, BrokenExecutor):
+                        error = RuntimeError("its worker process died, perhaps for want of memory. Try fewer jobs.")
+                    feed(slot)
+                    yield key, future.result() if error is None else failure(error)
+
         for slot in range(self.jobs):
             feed(slot)
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                slot, key = running.pop(future)
-                error = future.exception()
-                if isinstance(error, BrokenExecutor):
-                    error = RuntimeError("its worker process died, perhaps for want of memory. Try fewer jobs.")
-                feed(slot)
-                yield key, future.result() if error is None else failure(error)
+        return outcomes()
