@@ -60,15 +60,15 @@ def _race(bench, name, study, rounds):
     bench.record(f"{name}, the same in the worst round", min(ratios), "×")
 
 
-@case(seconds=1100)
+@case(seconds=1400)
 def jobs(bench):
     """Four studies of 20 cells, two methods on 10 folds, with --jobs 2 against --jobs 1.
 
     The series are empirical Bayes and MAP, from one start, on 300,000 and on 100,000 simulated points, where a fit is
     a serial Kalman filter. In the others one fit makes good use of both cores: "sampled" is empirical and full Bayes on
     100 diabetes rows, and "dense" is the point estimates under EP on the 768 Pima rows. Each time is the whole
-    `gpzoo run` process, cold, report included, and each figure is the median of three alternating rounds. The single
-    job is not held back.
+    `gpzoo run` process, cold, report included, and each figure is the median of alternating rounds: seven for the long
+    series, which is close to the target, and three for the rest. The single job is not held back.
     """
     if machine.cores() < 2:
         raise Skip("needs two cores")
@@ -77,4 +77,4 @@ def jobs(bench):
         return
     studies = {"long series": SERIES | {"rows": 300_000}, "short series": SERIES, "sampled": SAMPLED, "dense": DENSE}
     for name, study in studies.items():
-        _race(bench, name, study, rounds=3)
+        _race(bench, name, study, rounds=7 if name == "long series" else 3)
