@@ -50,6 +50,15 @@ def test_a_clear_gain_is_stated_with_its_size_and_cost():
     assert trust == "All 8 fits passed the required checks."
 
 
+def test_a_warning_on_the_scored_fits_stands_beside_the_answer_and_does_not_change_it():
+    point = entrant("ml2", NOISE + 0.5)
+    for fold, passed in zip(point.folds, [False, True, False, False], strict=True):
+        fold["checks"] = [{"name": "parameters at a bound", "passed": passed, "required": False}]
+    answer, _, trust = words(dataset(point, entrant("bayes", 0 * NOISE)))
+    assert answer == "Empirical Bayes predicts better than full Bayes."
+    assert trust.endswith("required checks. An advisory check warns of parameters at a bound in 3 scored fits.")
+
+
 def test_the_order_of_the_methods_changes_nothing():
     full = entrant("bayes", NOISE - 0.5)
     assert words(dataset(full, POINT)) == words(dataset(POINT, full))

@@ -1,5 +1,7 @@
 """What a study found, in plain words."""
 
+from collections import Counter
+
 import numpy as np
 
 from gpzoo._errors import listing
@@ -213,6 +215,9 @@ def _trust(results: Results) -> str:
         sentences.append(f"{untrusted} of {count(len(records), 'fit')} failed a required check.")
     if not sentences:
         sentences.append(f"All {count(len(records), 'fit')} passed the required checks.")
+    scored = [check for record in records if "points" in record for check in record.get("checks", [])]
+    warned = Counter(check["name"] for check in scored if not (check["passed"] or check["required"]))
+    sentences += [f"An advisory check warns of {name} in {count(n, 'scored fit')}." for name, n in warned.items()]
     if mended:
         sentences.append(f"The sampler ran again with stricter settings in {mended}.")
     return " ".join(sentences)
