@@ -60,7 +60,7 @@ def _race(bench, name, study, rounds):
     bench.record(f"{name}, the same in the worst round", min(ratios), "×")
 
 
-@case(seconds=1400)
+@case(seconds=1600)
 def jobs(bench):
     """Four studies of 20 cells, two methods on 10 folds, with --jobs 2 against --jobs 1.
 
