@@ -7,7 +7,8 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).resolve().parent
 _REQUIREMENTS = {
-    "tinygp": ["tinygp", "numpyro"],
+    # tinygp's quasiseparable gradient is about six times slower on JAX 0.12.2 than on 0.12.1.
+    "tinygp": ["tinygp", "numpyro", "jax!=0.12.2", "jaxlib!=0.12.2"],
     "gpjax": ["gpjax", "numpyro"],
     "pymc": ["pymc", "nutpie"],
     "nutpie": ["nutpie", "--editable", str(_FOLDER.parent)],
