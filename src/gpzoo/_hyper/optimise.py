@@ -9,6 +9,7 @@ import scipy.optimize
 from gpzoo._compile import blas_threads, compiled, in_threads
 from gpzoo._coordinates import Space, draw_theta
 from gpzoo._errors import InputError, listing
+from gpzoo._hyper.probes import fine_probes
 from gpzoo._latent.base import Inference, Sites
 from gpzoo._parameters import Floats, typical
 from gpzoo._problem import TIGHT, potential_and_gradient
@@ -18,6 +19,7 @@ _CANDIDATES = 6
 """Each restart begins at the best of this many draws from the prior."""
 _REACH = 12.0
 """Without a prior, a positive parameter is sought within e to this power of its starting scale and the data's."""
+_SAME_VALUE = 0.02
 FLAT = 0.1
 """A curvature below this lets a parameter move by a factor of 20 at a cost of under half a nat."""
 
@@ -102,6 +104,23 @@ class Optimiser:
         best.failures += failures
         return best
 
+    def _look_closer(self, best: Optimum) -> list[Optimum]:
+        """A better optimum with a short lengthscale, if a probe shows that there is one."""
+        if not np.isfinite(best.value):
+            return []
+        setup, bar = self.setup, best.value - _SAME_VALUE
+        is_noise = np.array(setup.entry_names()) == "noise"
+
+        def promise(v: Floats) -> float:
+            """Its value once the noise has given up what it explains. The information on log noise is at most 2n."""
+            probe = self.evaluate(v, setup.start)
+            return np.inf if probe.failures else probe.value - max(probe.gradient[is_noise].sum(), 0) ** 2 / 4 / setup.n
+
+        probes = map(self.space.unconstrain, fine_probes(setup, self.space.constrain(best.v)[0]))
+        promises = [(promise(v), v) for v in probes if np.isfinite(v).all()]
+        value, v = min(promises, key=lambda pair: pair[0], default=(np.inf, best.v))
+        return [found] if value < bar and (found := self._descend(v[None])).value < bar else []
+
     def measure(self, optimum: Optimum) -> None:
         """The Hessian by differences of the gradient, which reuse its compiled code."""
 
@@ -132,6 +151,8 @@ class Optimiser:
         # A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding.
         with blas_threads(1 if setup.plan.solver.name == "state_space" else None):
             ends = in_threads(self._descend, starts, threads)
+            if restarts > 1 or not init:  # A lone start of the caller's asks for the optimum near it.
+                ends += self._look_closer(min(ends, key=lambda optimum: optimum.value))
         for found in sorted(ends, key=lambda optimum: optimum.value):
             twin = next((known for known in optima if _same(known, found)), None)
             if twin:
@@ -145,7 +166,7 @@ class Optimiser:
 
 def _same(known: Optimum, found: Optimum) -> bool:
     """Two ends of one flat ridge are one optimum."""
-    if abs(known.value - found.value) > 0.02:
+    if abs(known.value - found.value) > _SAME_VALUE:
         return False
     apart = known.v - found.v
     if known.hessian is None:
