@@ -8,7 +8,9 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -100,6 +102,21 @@ def test_no_worker_gets_a_cell_when_the_folder_is_refused(tmp_path, monkeypatch)
     monkeypatch.setattr(Workers, "_submit", lambda *_: pytest.fail("a cell was sent"))
     with pytest.raises(gz.InputError, match=r"already holds metrics\.csv"):
         gz.run(write_study(tmp_path, model=FIXED), out=tmp_path / "out", jobs=2)
+
+
+def test_sampled_cells_are_sent_before_the_quick_ones(tmp_path, monkeypatch):
+    sent = []
+
+    def refuse(self, slot, cell):
+        sent.append(cell.settings["hyper"])
+        future = Future()
+        future.set_exception(RuntimeError("not run"))
+        return future
+
+    monkeypatch.setattr(Workers, "_start", lambda self: Mock())
+    monkeypatch.setattr(Workers, "_submit", refuse)
+    gz.run(write_study(tmp_path, BOTH_METHODS), out=tmp_path / "out", jobs=2)
+    assert sent == ["bayes"] * 3 + ["ml2"] * 3
 
 
 def test_busy_workers_are_ended_when_the_manifest_cannot_be_written(tmp_path, monkeypatch):

@@ -95,10 +95,12 @@ class Workers:
 
         def feed(slot: int) -> None:
             if waiting:
-                # A worker keeps to what it has compiled, and otherwise takes what no other worker has.
+                # Sampled cells go first, so that the quick ones fill the end. Within those a worker keeps to what it
+                # has compiled, and otherwise takes what no other worker has.
                 taken = {cell.program for cell in last.values()}
                 mine = last[slot].program if slot in last else None
-                key = min(waiting, key=lambda key: (waiting[key].program != mine, waiting[key].program in taken))
+                ranks = {key: (not c.samples, c.program != mine, c.program in taken) for key, c in waiting.items()}
+                key = min(ranks, key=ranks.__getitem__)
                 last[slot] = waiting.pop(key)
                 running[self._submit(slot, last[slot])] = slot, key
 
