@@ -109,6 +109,27 @@ def test_all_exact_solvers_agree(amplitude, lengthscale, noise, seed):
     assert gz.fit(model, x, y, solver="features").log_marginal_likelihood == pytest.approx(expected, rel=1e-7)
 
 
+@pytest.mark.parametrize("pure", ["", pytest.param("1", marks=pytest.mark.slow)], ids=["native", "pure JAX"])
+def test_state_space_gradient_of_sums_and_products_matches_scikit_learn(pure, monkeypatch):
+    monkeypatch.setenv("GPZOO_PURE_JAX", pure)
+    rng = np.random.default_rng(4)
+    # Repeated times, and a gap over which the shortest kernel's exponential underflows.
+    x = np.append(np.round(rng.uniform(0, 10, 50), 1), 2000 + rng.uniform(0, 10, 10))
+    y, flat = np.sin(x) + 0.3 * rng.normal(size=60), dist.Uniform(0.0, 10.0)
+    a, b, c = (k.Matern(1.0, flat, nu, name=name) for name, nu in zip("abc", (0.5, 1.5, 2.5), strict=True))
+    model = gz.GP(b * (a + k.Constant(flat, name="level")) * c, lk.Gaussian(flat), mean=0)
+    values = {"a.lengthscale": 0.8, "b.lengthscale": 3.0, "c.lengthscale": 1.7, "level.amplitude": 0.6, "noise": 0.4}
+    value, gradient = density_and_gradient(model, x, y, solver="state_space")(values)
+
+    def textbook(v):
+        a, b, c = (sk.Matern(float(v[f"{name}.lengthscale"]), nu=0.5 + i)(x[:, None]) for i, name in enumerate("abc"))
+        return log_marginal(b * (a + v["level.amplitude"] ** 2) * c, v["noise"], y)
+
+    assert value + 5 * np.log(10) == pytest.approx(textbook(values), abs=1e-9)
+    for name, expected in differences(textbook, values).items():
+        np.testing.assert_allclose(gradient[name], expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     "nu", [1.5, pytest.param(0.5, marks=pytest.mark.slow), pytest.param(2.5, marks=pytest.mark.slow)]
 )

@@ -16,7 +16,7 @@ _registering = threading.Lock()
 
 
 @functools.cache
-def _register(target: str, name: str, *sizes: int) -> Any:
+def _register(target: str, name: str, *sizes: int | tuple[int, ...]) -> Any:
     """The handler, which must outlive every program that calls it, or None if this XLA will not have it."""
     if sys.maxsize < 2**32 or sys.byteorder != "little":
         return None
@@ -36,7 +36,7 @@ def call(
     portable: Callable[..., Any],
     args: tuple[Array, ...],
     in_place: dict[int, int],
-    *sizes: int,
+    *sizes: int | tuple[int, ...],
     scratch: int = 0,
 ) -> Any:
     """The routine of this name, compiled for these sizes, or where it cannot run its twin `portable`.

@@ -21,7 +21,7 @@ _ROUTINES: dict[str, Callable[..., None]] = {
 }
 
 
-def handler(name: str, *sizes: int) -> Any:
+def handler(name: str, *sizes: int | tuple[int, ...]) -> Any:
     """The routine of this name as a C function, which keeps its own machine code alive."""
     code = Handler()
     _ROUTINES[name](code, *sizes)

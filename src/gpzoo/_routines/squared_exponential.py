@@ -30,7 +30,7 @@ def squared_exponential(code: Handler, width: int) -> None:
     n, variance = code.length(0, axis=1), code.argument(2)[0]
     alpha, pivots, diagonal, total, spreads, matrix = map(code.result, range(6))
     rates = [code.argument(1)[k] * -math.log2(math.e) for k in range(width)]
-    ask_for_huge_pages(code, matrix, n)
+    ask_for_huge_pages(code, matrix, n * n)
     for i in code.range(n):
         row, copy = matrix.after(i * (n + 1) + 1), matrix.after((n - 1 - i) * n)
         matrix[i * (n + 1)], alpha[i] = variance, code.argument(4)[i]

@@ -5,6 +5,7 @@ data so far have explained, and the modified Bryson–Frazier smoother runs back
 """
 
 import functools
+import itertools
 import math
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,22 +15,16 @@ import numpy as np
 from jax import Array
 
 from gpzoo import _native
+from gpzoo._markov import WITH_F, series
 from gpzoo._solvers.base import Covariance, Density, Factor, Predictor, Solver, constant, gaussian, with_gradient
 from gpzoo._solvers.dense import log_determinant
 from gpzoo.kernels import Constant, Kernel, Matern, Product, Scaled, Sum, White
-
-# For the state (f, f'/λ, f''/λ²), the drift is λ(N − I) with N nilpotent, and g is the state's covariance with f.
-_MATERN = {
-    0.5: (np.zeros((1, 1)), np.ones(1)),
-    1.5: (np.array([[1.0, 1], [-1, -1]]), np.array([1.0, 0])),
-    2.5: (np.array([[1.0, 1, 0], [0, 1, 1], [-1, -3, -2]]), np.array([1, 0, -1 / 3])),
-}
 
 
 def state_size(kernel: Kernel) -> int | None:
     """The length of the state, or None if the kernel has none."""
     if type(kernel) is Matern:
-        return len(_MATERN[kernel.nu][1])
+        return math.ceil(kernel.nu)
     if type(kernel) in (Constant, White):
         return int(type(kernel) is Constant)
     sizes = [size for part in kernel._children() if (size := state_size(part)) is not None]
@@ -38,34 +33,65 @@ def state_size(kernel: Kernel) -> int | None:
     return math.prod(sizes) if isinstance(kernel, Product) else sum(sizes)
 
 
+class _Block(NamedTuple):
+    """A product of Matérn kernels, whose part of the state moves by itself. A constant has order 1 and rate 0."""
+
+    orders: tuple[int, ...]
+    rates: tuple[Any, ...]
+    h: Array
+    g: Array
+
+    def times(self, other: "_Block") -> "_Block":
+        return _Block(self.orders + other.orders, self.rates + other.rates, *map(jnp.kron, self[2:], other[2:]))
+
+
+def _blocks(kernel: Any) -> list[_Block]:
+    """The kernel multiplied out into a sum of products."""
+    if isinstance(kernel, Matern):
+        order, rate = math.ceil(kernel.nu), math.sqrt(2 * kernel.nu) / jnp.asarray(kernel.lengthscale).reshape(())
+        return [_Block((order,), (rate,), kernel.amplitude * np.eye(order)[0], kernel.amplitude * WITH_F[order])]
+    if isinstance(kernel, Constant):
+        return [_Block((1,), (0.0,), *[jnp.full(1, kernel.amplitude)] * 2)]
+    parts = [_blocks(part) for part in kernel._children()]
+    if isinstance(kernel, Scaled):
+        return [block._replace(g=kernel.factor * block.g) for block in parts[0]]
+    if isinstance(kernel, Product):
+        return [functools.reduce(_Block.times, factors) for factors in itertools.product(*parts)]
+    if isinstance(kernel, White):
+        return []
+    weighted = zip(kernel._masked([1.0] * len(parts)), parts, strict=True)
+    return [block._replace(h=on * block.h, g=on * block.g) for on, part in weighted for block in part]
+
+
+_Orders = tuple[tuple[int, ...], ...]
+
+
+def _joined(kernel: Kernel) -> tuple[_Orders, Array, Array, Array]:
+    """Each block's orders, all their rates in one array, h and g."""
+    orders, rates, hs, gs = zip(*_blocks(kernel), strict=True)
+    return orders, jnp.asarray(sum(rates, ())), jnp.concatenate(hs), jnp.concatenate(gs)
+
+
+def _transitions(orders: _Orders, rates: Array, steps: Array) -> Array:
+    def matern(order: int, s: Array) -> Array:
+        # As a sum of broadcast terms, the gradient of this series would cost more than the filter's.
+        return jnp.tensordot(jnp.stack([jnp.exp(-s) * s**j for j in range(order)]), series(order), (0, 0))
+
+    rate = iter(rates)
+    factors = [[matern(order, next(rate) * steps) for order in block] for block in orders]
+    blocks = [functools.reduce(jax.vmap(jnp.kron), each) for each in factors]
+    return jnp.asarray(jax.vmap(jax.scipy.linalg.block_diag)(*blocks))
+
+
 class _System(NamedTuple):
     transitions: Array
     h: Array
     g: Array
 
 
-def _system(kernel: Any, steps: Array) -> _System:
-    n = len(steps)
-    if isinstance(kernel, Matern):
-        nilpotent, g = _MATERN[kernel.nu]
-        s = math.sqrt(2 * kernel.nu) * steps / jnp.asarray(kernel.lengthscale).reshape(())
-        # As a sum of broadcast terms, the gradient of this series would cost more than the filter's.
-        terms = np.stack([np.linalg.matrix_power(nilpotent, j) / math.factorial(j) for j in range(len(g))])
-        transitions = jnp.tensordot(jnp.stack([jnp.exp(-s) * s**j for j in range(len(g))]), terms, (0, 0))
-        return _System(transitions, kernel.amplitude * np.eye(len(g))[0], kernel.amplitude * g)
-    if isinstance(kernel, Constant | White):
-        size = int(isinstance(kernel, Constant))
-        return _System(jnp.ones((n, size, size)), *[jnp.full(size, kernel.amplitude)] * 2)
-    parts = [_system(part, steps) for part in kernel._children()]
-    if isinstance(kernel, Scaled):
-        return parts[0]._replace(g=kernel.factor * parts[0].g)
-    if isinstance(kernel, Product):
-        return functools.reduce(
-            lambda a, b: _System(jax.vmap(jnp.kron)(a[0], b[0]), *map(jnp.kron, a[1:], b[1:])), parts
-        )
-    each, hs, gs = map(list, zip(*parts, strict=True))
-    blocks = jax.vmap(jax.scipy.linalg.block_diag)(*each)
-    return _System(blocks, jnp.concatenate(kernel._masked(hs)), jnp.concatenate(kernel._masked(gs)))
+def _system(kernel: Kernel, steps: Array) -> _System:
+    orders, rates, h, g = _joined(kernel)
+    return _System(_transitions(orders, rates, steps), h, g)
 
 
 # Products of tiny matrices are written out, so that XLA fuses each step into one loop.
@@ -164,11 +190,11 @@ class _Kalman(Factor):
         return self.information()[1]
 
 
-def _filter_with_gradient(*args: Array) -> tuple[Array, ...]:
+def _filter_with_gradient(orders: _Orders, steps: Array, *args: Array) -> tuple[Array, ...]:
     """The pure JAX twin of `_routines.kalman`."""
 
     def log_density(args: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
-        kalman = _Kalman(_System(*args[:3]), args[3])
+        kalman = _Kalman(_System(_transitions(orders, args[0], steps), *args[1:3]), args[3])
         quadratic = (kalman.filter(args[4])[1] ** 2 / kalman.variances).sum()
         return -0.5 * (quadratic + jnp.log(kalman.variances).sum()), (kalman.variances, quadratic)
 
@@ -180,7 +206,8 @@ class _StateCovariance(Covariance):
     def __init__(self, position: int, kernel: Kernel, x: Array, jitter: Array | float) -> None:
         super().__init__(kernel, x, jitter)
         self.position, self.time = position, x[:, position]
-        self.system = _system(kernel, jnp.diff(self.time, prepend=self.time[:1]))
+        self.steps = jnp.diff(self.time, prepend=self.time[:1])
+        self.system = _system(kernel, self.steps)
 
     def _times(self, v: Array) -> Array:
         transitions, h, g = self.system
@@ -199,9 +226,10 @@ class _StateCovariance(Covariance):
         return _Kalman(self.system, d)
 
     def _log_density(self, r: Array, d: Array) -> Density:
-        live, (_, h, g) = (*self.system, d, r), self.system
+        orders, rates, h, g = _joined(self.kernel)
+        live, portable = (rates, h, g, d, r), functools.partial(_filter_with_gradient, orders)
         variances, quadratic, *gradients = _native.call(
-            "kalman", _filter_with_gradient, constant(live), {}, len(h), scratch=2 * len(h) * len(r)
+            "kalman", portable, constant((self.steps, *live)), {}, *orders, scratch=(len(h) + 2) * len(h) * len(r)
         )
         value = gaussian(quadratic, log_determinant(jnp.sqrt(variances), constant(h @ g)), len(r))
         return Density(with_gradient(value, sum((g * x).sum() for g, x in zip(gradients, live, strict=True))))
