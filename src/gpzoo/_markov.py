@@ -21,3 +21,8 @@ WITH_F = {1: np.ones(1), 2: np.array([1.0, 0]), 3: np.array([1, 0, -1 / 3])}
 def series(order: int) -> NDArray[np.float64]:
     """The matrices Nʲ / j!."""
     return np.stack([np.linalg.matrix_power(_NILPOTENT[order], j) / math.factorial(j) for j in range(order)])
+
+
+def drift(order: int) -> NDArray[np.float64]:
+    """N − I, the drift at unit rate."""
+    return np.asarray(_NILPOTENT[order] - np.eye(order))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gpzoo._markov import series
+from gpzoo._markov import drift, series
 from gpzoo._routines.code import Buffer, Code, Number
 
 
@@ -15,21 +15,13 @@ def _pairs(code: Code, size: int) -> Iterator[tuple[Number, Number]]:
     return ((i, j) for i in code.range(size) for j in code.range(size))
 
 
-def _decayed(code: Code, terms: NDArray[np.float64], s: Number) -> Buffer:
-    """exp(−s) Σ sʲ terms[j]."""
-    matrix, powers = code.local(*terms.shape[1:]), [(s * -math.log2(math.e)).exp2()]
+def _matern(code: Code, order: int, s: Number) -> Buffer:
+    terms, matrix, powers = series(order), code.local(order, order), [(s * -math.log2(math.e)).exp2()]
     for _ in terms[1:]:
         powers.append(powers[-1] * s)
-    for i, j in np.ndindex(terms.shape[1:]):
+    for i, j in np.ndindex(order, order):
         matrix[i, j] = sum((power * c for power, c in zip(powers, terms[:, i, j].tolist(), strict=True) if c), -0.0)
     return matrix
-
-
-def _slopes(terms: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The terms of `_decayed`'s derivative in s. They cancel here, exactly, and not at each row."""
-    slopes = -terms
-    slopes[:-1] += np.arange(1, len(terms))[:, None, None] * terms[1:]
-    return slopes
 
 
 def _kronecker(code: Code, a: Buffer, b: Buffer) -> Buffer:
@@ -50,17 +42,16 @@ class Transition:
     def __init__(self, code: Code, blocks: Sequence[Sequence[int]], rates: Buffer, step: Number) -> None:
         self.code, self.step = code, step
         self.blocks: list[tuple[int, Buffer]] = []
-        self._factors: list[tuple[int, list[Buffer], int, Number]] = []
+        self._drifts: list[tuple[int, NDArray[np.float64]]] = []
         start = 0
         for orders in blocks:
-            lengths = [rates[len(self._factors) + m] * step for m in range(len(orders))]
-            factors = [_decayed(code, series(order), s) for order, s in zip(orders, lengths, strict=True)]
-            self._factors += [(start, factors, m, s) for m, s in enumerate(lengths)]
-            self.blocks.append((start, self._product(factors)))
+            factors = []
+            for m, order in enumerate(orders):
+                factors.append(_matern(code, order, rates[len(self._drifts)] * step))
+                before, after = np.eye(math.prod(orders[:m])), np.eye(math.prod(orders[m + 1 :]))
+                self._drifts.append((start, np.asarray(np.kron(np.kron(before, drift(order)), after), float)))
+            self.blocks.append((start, functools.reduce(functools.partial(_kronecker, code), factors)))
             start += math.prod(orders)
-
-    def _product(self, factors: list[Buffer]) -> Buffer:
-        return functools.reduce(functools.partial(_kronecker, self.code), factors)
 
     def apply(self, v: Callable[[Number], Number], transposed: bool = False) -> Iterator[tuple[Number, Number]]:
         """A loop over the entries of Av, or of Aᵀv, each with its index."""
@@ -69,16 +60,12 @@ class Transition:
             for i in self.code.range(size):
                 yield start + i, self.code.sum(size, lambda k: block[(k, i) if transposed else (i, k)] * v(start + k))
 
-    def entries(self) -> Iterator[tuple[Number, Number]]:
-        """A loop over the places inside the blocks."""
-        for start, block in self.blocks:
-            yield from ((start + i, start + j) for i, j in _pairs(self.code, block.row[0]))
+    def pull_back(self, entry: Callable[[int, int], Number], rates_bar: Buffer) -> None:
+        """Add the derivative in the rates, from the entries of ĀAᵀ, where Ā is the derivative in A.
 
-    def pull_back(self, a_bar: Buffer, rates_bar: Buffer) -> None:
-        """From a derivative in the entries of A, add that in the rates."""
-        for index, (start, factors, m, s) in enumerate(self._factors):
-            derivative = _decayed(self.code, _slopes(series(factors[m].row[0])), s)
-            block, total = self._product([*factors[:m], derivative, *factors[m + 1 :]]), self.code.variable(0.0)
-            for i, j in _pairs(self.code, block.row[0]):
-                total.add(a_bar[start + i, start + j] * block[i, j])
-            rates_bar[index] += self.step * total
+        A's derivative in a rate is ΔFA, and the drift F is sparse.
+        """
+        entry = functools.cache(entry)
+        for index, (start, matrix) in enumerate(self._drifts):
+            terms = (entry(start + i, start + j) * float(matrix[i, j]) for i, j in np.argwhere(matrix).tolist())
+            rates_bar[index] += self.step * sum(terms, -0.0)

@@ -228,8 +228,9 @@ class _StateCovariance(Covariance):
     def _log_density(self, r: Array, d: Array) -> Density:
         orders, rates, h, g = _joined(self.kernel)
         live, portable = (rates, h, g, d, r), functools.partial(_filter_with_gradient, orders)
+        scratch = len(r) * len(h) * (len(h) + 3) // 2
         variances, quadratic, *gradients = _native.call(
-            "kalman", portable, constant((self.steps, *live)), {}, *orders, scratch=(len(h) + 2) * len(h) * len(r)
+            "kalman", portable, constant((self.steps, *live)), {}, *orders, scratch=scratch
         )
         value = gaussian(quadratic, log_determinant(jnp.sqrt(variances), constant(h @ g)), len(r))
         return Density(with_gradient(value, sum((g * x).sum() for g, x in zip(gradients, live, strict=True))))
