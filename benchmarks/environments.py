@@ -15,6 +15,13 @@ _REQUIREMENTS = {
 }
 
 
+def too_old(peer, base):
+    """Whether the peer would run on a Python before 3.12, where it resolves to a much slower stack."""
+    home = _FOLDER / f".venv-{peer}"
+    interpreter = home / "bin/python" if (home / "ready").exists() else base
+    return subprocess.run([interpreter, "-c", "import sys; sys.exit(sys.version_info < (3, 12))"]).returncode != 0
+
+
 def python(peer, base):
     """The peer's interpreter. `base` is the one to make the environment from, if there is none yet."""
     home = _FOLDER / f".venv-{peer}"

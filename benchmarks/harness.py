@@ -53,6 +53,8 @@ class Bench:
         `peer` names the environment, and `core` pins the process to one core. The result gains `peak_gb`. It is kept
         in results.json under `label`, but for the keys that start with an underscore.
         """
+        if peer and environments.too_old(peer, self._peer_python):
+            raise Skip(f"{peer} needs Python 3.12 or later: give --peer-python, and delete any benchmarks/.venv-{peer}")
         python = environments.python(peer, self._peer_python) if peer else sys.executable
         with tempfile.TemporaryDirectory() as scratch:
             settings = {

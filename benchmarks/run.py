@@ -34,7 +34,7 @@ def parse_options():
         "--peer-python",
         default=sys.executable,
         metavar="PYTHON",
-        help="the interpreter for new peer environments; give 3.12 or later, where the peers are faster",
+        help="the interpreter for new peer environments, which must be 3.12 or later",
     )
     options = parser.parse_args()
     if unknown := [name for name in options.cases if name not in CASES]:
