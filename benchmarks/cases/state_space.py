@@ -49,21 +49,27 @@ def tinygp_gradient(rows):
     return measure.gradient(model, MEDIANS, measure.best_seconds)
 
 
-@case(seconds=45)
+@case(seconds=130)
 def state_space(bench):
     """State-space value and gradient against tinygp at n = 100,000, and its growth to 1,000,000.
 
     Matérn 5/2 + Matérn 3/2, as warm medians of the potential energy under jit. tinygp uses its quasiseparable kernels
-    and is given sorted inputs. The growth is that of gpzoo's own time and of its process's peak memory.
+    and is given sorted inputs. The growth is that of gpzoo's own time and of its process's peak memory. The machine's
+    speed drifts by more than the margin, so the two sizes take turns for seven rounds, and the growth is their median.
     """
     rows = bench.size(100_000, 500)
-    own = bench.run("gpzoo", own_gradient, rows=rows)
     peer = bench.run("tinygp", tinygp_gradient, peer="tinygp", rows=rows)
-    bench.agree("value", own["value"], peer["value"], 1e-7)
-    bench.agree("gradient", own["_gradient"], peer["_gradient"], 1e-6)
-    bench.record(f"n = {rows:,}, gpzoo value and gradient", 1e3 * own["seconds"], "ms")
-    bench.at_least(f"n = {rows:,}, speed-up over tinygp", peer["seconds"] / own["seconds"], 1, "×")
-    longer = bench.run("gpzoo, ten times the rows", own_gradient, rows=10 * rows)
-    bench.at_most(f"n = {10 * rows:,}, growth in time", longer["seconds"] / own["seconds"], 12, "×")
-    bench.at_most(f"n = {10 * rows:,}, growth in peak memory", longer["peak_gb"] / own["peak_gb"], 12, "×")
-    bench.record(f"n = {10 * rows:,}, peak memory", longer["peak_gb"], "GB")
+    rounds = [
+        [bench.run(f"gpzoo, n = {n:,}, round {turn}", own_gradient, rows=n) for n in (rows, 10 * rows)]
+        for turn in range(1, bench.size(7, 1) + 1)
+    ]
+    bench.agree("value", rounds[0][0]["value"], peer["value"], 1e-7)
+    bench.agree("gradient", rounds[0][0]["_gradient"], peer["_gradient"], 1e-6)
+    short, long = np.transpose([[run["seconds"] for run in pair] for pair in rounds])
+    small, large = np.transpose([[run["peak_gb"] for run in pair] for pair in rounds])
+    bench.record(f"n = {rows:,}, gpzoo value and gradient", 1e3 * np.median(short), "ms")
+    bench.at_least(f"n = {rows:,}, speed-up over tinygp", peer["seconds"] / np.median(short), 1, "×")
+    bench.at_most(f"n = {10 * rows:,}, growth in time", np.median(long / short), 12, "×")
+    bench.record(f"n = {10 * rows:,}, the same in the worst round", (long / short).max(), "×")
+    bench.at_most(f"n = {10 * rows:,}, growth in peak memory", np.median(large / small), 12, "×")
+    bench.record(f"n = {10 * rows:,}, peak memory", np.median(large), "GB")
