@@ -290,7 +290,10 @@ class Fitting:
         evidence, converged, error, pointwise = self._inspect(posterior)
         if error.max() > 1 and self._fall_back("at some draws"):
             posterior = Posterior(self.setup, theta, self.setup.start)
-            evidence, converged, error, pointwise = self._inspect(posterior)
+            inaccurate, earlier = error > 1, (evidence, converged, error, pointwise)
+            for whole, part in zip(earlier, self._inspect(posterior, inaccurate), strict=True):
+                if whole is not None:
+                    whole[inaccurate] = part
         self._check_solver(error.max())
         if f is None:
             self.checks += _findings.latent_check(setup, (~converged).sum())
@@ -298,15 +301,16 @@ class Fitting:
             self.notes.append("The pointwise log likelihood was too large to keep, so ArviZ's LOO is not available.")
         else:
             statistics["log_joint_likelihood"] = evidence + setup.log_jacobian.sum()
-            pointwise = self.setup.in_row_order(pointwise, axis=1) + setup.log_jacobian
+            pointwise += setup.log_jacobian
         from gpzoo._arviz import to_tree
 
         return posterior, to_tree(posterior, settings.chains, statistics, pointwise)
 
-    def _inspect(self, posterior: Posterior) -> Any:
+    def _inspect(self, posterior: Posterior, chosen: Any = slice(None)) -> Any:
         keeps = len(posterior) * self.setup.n <= MOST_POINTWISE
-        draws = posterior.thinned(None if keeps else 40)
-        return posterior.inspect(draws, lambda found: (*found[:3], found.leave_one_out if keeps else None))
+        draws = posterior.thinned(None if keeps else 40)[chosen]
+        *rest, pointwise = posterior.inspect(draws, lambda found: (*found[:3], found.leave_one_out if keeps else None))
+        return *rest, self.setup.in_row_order(pointwise, axis=1) if keeps else None
 
 
 def _ready_arviz(posterior: Posterior) -> None:
