@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import condition, density_and_gradient, differences, log_marginal, squared_exponential, wave
 from scipy.spatial.distance import cdist
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
@@ -16,6 +16,7 @@ import gpzoo as gz
 from gpzoo import _native, bases
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
+from gpzoo._fitting import Fitting
 from gpzoo._prior import without_y
 from gpzoo._setup import Setup
 
@@ -238,6 +239,24 @@ def test_the_inverse_by_halves_matches_numpy_at_any_size(n):
     assert np.isnan(np.asarray(failed)).all()
 
 
+@pytest.mark.parametrize("n", [7, 8, 21, 40])
+def test_a_matrix_of_several_panels_matches_numpy_and_fails_in_any_of_them(n):
+    root, r = np.random.default_rng(n).normal(size=(n, n)), np.arange(float(n))
+    matrix, panel = root @ root.T + np.eye(n), 7
+
+    def factorise(d):
+        arguments = tuple(map(jnp.asarray, (matrix, d, r)))
+        return _native.call("cholesky", _native.portable_cholesky, arguments, {0: 0, 2: 1}, panel)
+
+    with jax.enable_x64(True):
+        upper, solved = factorise(np.zeros(n))
+        inverse = _native.call("invert", _native.portable_invert, (upper,), {0: 0}, panel)[0]
+        failed = [factorise(-1e3 * np.eye(n)[row])[1] for row in (0, n // 2, n - 1)]
+    np.testing.assert_allclose(solved, np.linalg.solve(matrix, r), atol=1e-11)
+    np.testing.assert_allclose(np.triu(inverse), np.triu(np.linalg.inv(matrix)), atol=1e-12)
+    assert np.isnan(np.asarray(failed)).all()
+
+
 @pytest.mark.parametrize("pure", ["", "1"])
 def test_distances_match_scipy(pure, monkeypatch):
     monkeypatch.setenv("GPZOO_PURE_JAX", pure)
@@ -284,6 +303,26 @@ def test_grid_gives_way_to_dense_where_it_loses_accuracy():
     assert "lost accuracy" in auto.solver_reason
     assert auto.log_marginal_likelihood == dense.log_marginal_likelihood
     assert not forced.trusted
+
+
+@pytest.mark.slow
+def test_each_draw_has_the_right_likelihood_when_the_grid_fails_at_only_some(monkeypatch):
+    # About half the draws lose accuracy. Whether the optimum does too is a matter of rounding, so it is not asked.
+    fall_back = Fitting._fall_back
+    monkeypatch.setattr(Fitting, "_fall_back", lambda self, where: "draws" in where and fall_back(self, where))
+    x = np.random.default_rng(0).permutation(100) * 1.0
+    y = np.sin(x / 10) + 1e-4 * np.random.default_rng(0).normal(size=100)[x.astype(int)]
+    model = gz.GP(k.SquaredExponential(1.0, 20.0), lk.Gaussian(dist.LogNormal(np.log(1e-4), 1.0)), mean=0)
+    fit = gz.fit(model, x, y, hyper="bayes", draws=100, chains=2)
+    assert "at some draws" in fit.solver_reason
+    tree, gram = fit.to_arviz(), squared_exponential(x, x, 1.0, 20.0)
+    for draw in np.ndindex(2, 100):
+        values, vectors = np.linalg.eigh(gram + tree["posterior/noise"].values[draw] ** 2 * np.eye(100))
+        joint = norm.logpdf(y @ vectors, scale=np.sqrt(values)).sum()
+        alpha, diagonal = vectors @ (y @ vectors / values), vectors**2 @ (1 / values)
+        assert tree["sample_stats/log_joint_likelihood"].values[draw] == pytest.approx(joint, abs=1e-4)
+        left_out = norm.logpdf(alpha / diagonal, scale=diagonal**-0.5)
+        np.testing.assert_allclose(tree["log_likelihood/y"].values[draw], left_out, atol=1e-3)
 
 
 @pytest.mark.slow

@@ -73,24 +73,31 @@ def own_daily(rows):
 
 
 def dense_daily(rows):
-    """The potential energy alone, by one Cholesky factorisation in place."""
-    import scipy.linalg
+    """The potential energy alone, by one Cholesky factorisation in place: by halves, or threaded OpenBLAS can crash."""
+    from scipy.linalg import blas, lapack
 
     measure.enable_x64()
     days, y = _series(DAILY_FILE, rows)
     medians = problems.CO2_MEDIANS
     by_lag = np.array(peers.co2_covariance(medians, np.arange(days.max() + 1) / YEAR))
     by_lag[0] += medians["noise"] ** 2
-    gram = np.empty((len(y), len(y)), order="F")
-    for column, day in enumerate(days):
-        gram[:, column] = by_lag[np.abs(days - day)]
-    seconds, (factor, _) = measure.timed(
-        lambda: scipy.linalg.cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
-    )
-    white = scipy.linalg.solve_triangular(factor, y, lower=True, check_finite=False)
+    half = len(y) // 2
+    early, late = days[:half], days[half:]
+    a, b, c = (by_lag[np.abs(left[:, None] - right)].T for left, right in ((early, early), (early, late), (late, late)))
+
+    def factorise():
+        first = lapack.dpotrf(a, lower=1, clean=0, overwrite_a=1)[0]
+        below = blas.dtrsm(1.0, first, b, side=1, lower=1, trans_a=1, overwrite_b=1)
+        rest = blas.dsyrk(-1.0, below, 1.0, c, lower=1, overwrite_c=1)
+        return first, below, lapack.dpotrf(rest, lower=1, clean=0, overwrite_a=1)[0]
+
+    seconds, (first, below, second) = measure.timed(factorise)
+    white = blas.dtrsv(first, y[:half], lower=1)
+    white = np.append(white, blas.dtrsv(second, y[half:] - below @ white, lower=1))
+    pivots = np.append(first.diagonal(), second.diagonal())
     # At its median, each prior adds the constant of one standard normal on the log scale.
     constant = (len(y) + len(medians)) * np.log(2 * np.pi) / 2
-    return {"seconds": seconds, "value": white @ white / 2 + np.log(factor.diagonal()).sum() + constant}
+    return {"seconds": seconds, "value": white @ white / 2 + np.log(pivots).sum() + constant}
 
 
 @case(seconds=60)

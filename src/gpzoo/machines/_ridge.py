@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
+from gpzoo._compile import blas_threads
 from gpzoo._errors import InputError
 from gpzoo._parameters import Floats
 from gpzoo.kernels import Kernel
@@ -31,7 +32,8 @@ class KernelRidge(Supervised):
         y = numbers(y, len(examples))
         system = examples.gram() + self.penalty * np.eye(len(y))
         try:
-            weights = linalg.cho_solve(linalg.cho_factor(system), y)
+            with blas_threads(1 if len(y) > 15_000 else None):  # Beyond that, threaded OpenBLAS can crash.
+                weights = linalg.cho_solve(linalg.cho_factor(system), y)
             # Rounding can let a singular matrix factorise, and then the weights solve nothing.
             solved = np.linalg.norm(system @ weights - y) <= 1e-4 * np.linalg.norm(y)
         except linalg.LinAlgError:
