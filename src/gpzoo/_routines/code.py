@@ -166,6 +166,10 @@ class Code:
         emit.branch(test)
         emit.position_at_end(done)
 
+    def pairs(self, size: Operand) -> Iterator[tuple[Number, Number]]:
+        """A loop over the places in a square matrix."""
+        return ((i, j) for i in self.range(size) for j in self.range(size))
+
     def when(self, left: Operand, relation: str, right: Operand) -> AbstractContextManager[None]:
         """A block that runs if two integers stand in this relation."""
         block: AbstractContextManager[None] = self.builder.if_then(

@@ -1,9 +1,7 @@
 """The Kalman filter with its gradient."""
 
 import math
-from collections.abc import Iterator
 
-from gpzoo._routines.code import Number
 from gpzoo._routines.frame import Handler
 from gpzoo._routines.memory import ask_for_huge_pages
 from gpzoo._routines.transitions import Transition
@@ -23,9 +21,6 @@ def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
     ask_for_huge_pages(code, kept, n * (p + len(triangle)))
     state, cross, other, cross_bar = (code.local(p) for _ in range(4))
     explained, predicted, product = (code.local(p, p) for _ in range(3))
-
-    def pairs() -> Iterator[tuple[Number, Number]]:
-        return ((i, j) for i in code.range(p) for j in code.range(p))
 
     def move(a: Transition, transposed: bool) -> None:
         """`state` becomes A × other, and `explained` A × explained × Aᵀ."""
@@ -77,7 +72,7 @@ def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
             cross_bar[i] += d_bar[t] * h[i]
             g_bar[i] += cross_bar[i]
             other[i] = state[i] - r_bar[t] * h[i]
-        for i, j in pairs():
+        for i, j in code.pairs(p):
             explained[i, j] -= 0.5 * (cross_bar[i] * h[j] + h[i] * cross_bar[j])
         for i in code.range(p):
             through = r_bar[t] * kept[t, i] + code.sum(p, lambda j: predicted[i, j] * cross_bar[j])

@@ -11,10 +11,6 @@ from gpzoo._markov import drift, series
 from gpzoo._routines.code import Buffer, Code, Number
 
 
-def _pairs(code: Code, size: int) -> Iterator[tuple[Number, Number]]:
-    return ((i, j) for i in code.range(size) for j in code.range(size))
-
-
 def _matern(code: Code, order: int, s: Number) -> Buffer:
     terms, matrix, powers = series(order), code.local(order, order), [(s * -math.log2(math.e)).exp2()]
     for _ in terms[1:]:
@@ -27,8 +23,8 @@ def _matern(code: Code, order: int, s: Number) -> Buffer:
 def _kronecker(code: Code, a: Buffer, b: Buffer) -> Buffer:
     (outer,), (inner,) = a.row, b.row
     product = code.local(outer * inner, outer * inner)
-    for i, j in _pairs(code, outer):
-        for k, m in _pairs(code, inner):
+    for i, j in code.pairs(outer):
+        for k, m in code.pairs(inner):
             product[i * inner + k, j * inner + m] = a[i, j] * b[k, m]
     return product
 
