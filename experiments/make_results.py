@@ -13,9 +13,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 import gpzoo as gz
-from gpzoo._report import score_figures, style
-from gpzoo._study.comparison import contrasts
-from gpzoo._study.results import Results
+from gpzoo._workflow.report import score_figures, style
+from gpzoo._workflow.study.comparison import contrasts
+from gpzoo._workflow.study.results import Results
 
 ROOT = Path(__file__).resolve().parents[1]
 KEPT = ("metrics.csv", "summary.md", "headline.png")

@@ -11,8 +11,8 @@ import pytest
 
 import gpzoo as gz
 from gpzoo._cli import main
-from gpzoo._cli._output import write_editable
-from gpzoo._cli._steps import rows_ahead
+from gpzoo._cli.output import write_editable
+from gpzoo._cli.steps import rows_ahead
 
 GPZOO = [sys.executable, "-m", "gpzoo"]
 FIXED = """\

@@ -5,9 +5,9 @@ from scipy import stats
 from studies import wave
 
 import gpzoo as gz
-from gpzoo import _diagnostics
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
+from gpzoo._workflow.study import advisory_checks as _diagnostics
 
 DIMS = ("chain", "draw")
 

@@ -13,11 +13,11 @@ from scipy import optimize, special, stats
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._checks import sampler_checks
-from gpzoo._fitting import Fitting, Settings
-from gpzoo._hyper import joint, nuts
-from gpzoo._hyper.jumps import Jumps
-from gpzoo._setup import Setup
+from gpzoo._core.checks import sampler_checks
+from gpzoo._fit.fitting import Fitting, Settings
+from gpzoo._inference.samplers import joint, nuts
+from gpzoo._inference.samplers.jumps import Jumps
+from gpzoo._inference.setup import Setup
 
 X, Y = wave()
 pytestmark = pytest.mark.slow

@@ -15,7 +15,7 @@ from sklearn.gaussian_process import kernels as sk
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._compile import compiled
+from gpzoo._runtime.compiling import compiled
 
 OWN_POISSON = lk.ExponentialFamily(jnp.exp, lambda y: -gammaln(y + 1), "count")
 # Each likelihood, SciPy's distribution of y given f, and two observations.
@@ -243,7 +243,7 @@ def test_importance_check_says_when_it_cannot_vouch():
 
 
 def test_ep_reports_that_it_has_not_converged(monkeypatch):
-    monkeypatch.setattr("gpzoo._latent.ep._MOST_SWEEPS", 2)
+    monkeypatch.setattr("gpzoo._inference.latent.ep._MOST_SWEEPS", 2)
     x, y = wave()
     # No other test has this structure, so it is compiled with the patched limit.
     with pytest.warns(gz.FitWarning, match="EP has not converged"):

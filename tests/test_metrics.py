@@ -3,7 +3,7 @@ import pytest
 from scipy import signal, stats
 from sklearn import metrics as sklearn_metrics
 
-from gpzoo import _metrics
+from gpzoo._workflow import metrics as _metrics
 
 
 class Frozen:

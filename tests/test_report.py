@@ -13,8 +13,8 @@ import pytest
 from studies import BOTH_METHODS, FIT_ALL, MODEL, wave, write_study
 
 import gpzoo as gz
-from gpzoo._report import tables, write_report
-from gpzoo._study.results import Results
+from gpzoo._workflow.report import report, tables
+from gpzoo._workflow.study.results import Results
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "results_v1"
 MARKUP = r"=<b id=injected>50% & $\x_$</b>"
@@ -97,7 +97,7 @@ def test_results_of_version_1_give_the_metrics_that_were_saved_with_them():
 
 @pytest.mark.slow
 def test_results_of_version_1_are_reported_without_jax(saved):
-    code = "import sys; from gpzoo._report import write_report as w; w(sys.argv[1]); sys.exit('jax' in sys.modules)"
+    code = "import sys; from gpzoo._workflow.report import report as w; w(sys.argv[1]); sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, saved], check=True)
     assert "Trace plot" in (saved / "report.html").read_text(encoding="utf-8")
 
@@ -108,7 +108,7 @@ def test_an_unfinished_folder_is_reported_as_such(saved):
     point, full = json.loads((saved / "manifest.json").read_text())["datasets"][0]["entrants"]
     for key in (*full["folds"], point["folds"][0]):
         (saved / f"cells/{key}.json").unlink()
-    assert "Fits that did not finish: 4" in write_report(saved).read_text(encoding="utf-8")
+    assert "Fits that did not finish: 4" in report(saved).read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -119,12 +119,12 @@ def test_a_newer_or_damaged_manifest_gets_a_clear_error(saved, old, new, words):
     path = saved / "manifest.json"
     path.write_text(path.read_text().replace(old, new, 1))
     with pytest.raises(gz.InputError, match=words):
-        write_report(saved)
+        report(saved)
 
 
 def test_a_folder_without_results_gets_a_clear_error(tmp_path):
     with pytest.raises(gz.InputError, match="holds no results"):
-        write_report(tmp_path)
+        report(tmp_path)
 
 
 @pytest.fixture

@@ -13,12 +13,13 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import gpzoo as gz
-from gpzoo import _native, bases
+from gpzoo import bases
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._fitting import Fitting
-from gpzoo._prior import without_y
-from gpzoo._setup import Setup
+from gpzoo._fit.fitting import Fitting
+from gpzoo._inference.setup import Setup
+from gpzoo._native import calls as _native
+from gpzoo._posterior.prior import without_y
 
 RNG = np.random.default_rng(0)
 GRID = RNG.permutation(np.delete(np.arange(64), [1, 20, 21, 22, 50])) / 4

@@ -16,7 +16,7 @@ import gpzoo as gz
 from gpzoo import bases
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._description import describe, rebuild
+from gpzoo._fit.description import describe, rebuild
 
 X, Y = wave()
 FIXTURE = Path(__file__).parent / "fixtures" / "fit_v1.nc"

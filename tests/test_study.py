@@ -13,8 +13,8 @@ from sklearn.kernel_ridge import KernelRidge
 from studies import FIT_ALL, FIXED, MODEL, wave, write_study
 
 import gpzoo as gz
-from gpzoo._study import runner
-from gpzoo._study.results import Results
+from gpzoo._workflow import runner
+from gpzoo._workflow.study.results import Results
 
 GIVEN = ('kind = "kfold"\nfolds = 3', 'kind = "column"\ncolumn = "part"')
 PARTS = ["train"] * 24 + ["test"] * 12
@@ -23,7 +23,7 @@ PARTS = ["train"] * 24 + ["test"] * 12
 @pytest.fixture(autouse=True)
 def without_the_report(monkeypatch):
     """The report has its own tests, and would take most of these tests' time."""
-    monkeypatch.setattr(runner, "write_report", lambda folder: None)
+    monkeypatch.setattr(runner, "report", lambda folder: None)
 
 
 def run(folder, *changes, **files):

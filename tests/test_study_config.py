@@ -7,9 +7,9 @@ import pytest
 from studies import MODEL, wave, write_study
 
 import gpzoo as gz
-from gpzoo._study.config import read_config
-from gpzoo._study.fingerprint import fingerprint
-from gpzoo._study.plan import make_plan
+from gpzoo._workflow.study.config import read_config
+from gpzoo._workflow.study.fingerprint import fingerprint
+from gpzoo._workflow.study.plan import make_plan
 
 RIDGE = 'baselines = [{ machine = "KernelRidge", kernel = "Linear", penalty = 1.0 }]\n[split]'
 
@@ -154,7 +154,7 @@ def test_a_models_fingerprint_follows_its_meaning(old, new, same):
 
 @pytest.mark.slow
 def test_a_model_with_priors_has_one_fingerprint_in_every_process():
-    code = "import gpzoo; from gpzoo._study.fingerprint import fingerprint; print(fingerprint(gpzoo.zoo.model('co2')))"
+    code = "import gpzoo, gpzoo._workflow.study.fingerprint as f; print(f.fingerprint(gpzoo.zoo.model('co2')))"
     printed = {
         subprocess.check_output([sys.executable, "-c", code], env={**os.environ, "PYTHONHASHSEED": seed})
         for seed in "123"

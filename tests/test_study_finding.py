@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gpzoo._study.comparison import contrasts
-from gpzoo._study.finding import finding
-from gpzoo._study.results import HYPER, DatasetResults, Entrant
+from gpzoo._workflow.study.comparison import contrasts
+from gpzoo._workflow.study.results import HYPER, DatasetResults, Entrant
+from gpzoo._workflow.study.verdict import finding
 
 NOISE = np.random.default_rng(0).normal(size=(4, 50))
 NOISE -= NOISE.mean(axis=1, keepdims=True)

@@ -17,8 +17,9 @@ import pytest
 from studies import BOTH_METHODS, FIT_ALL, FIXED, wave, write_study
 
 import gpzoo as gz
-from gpzoo._study import runner, store
-from gpzoo._study.workers import Workers
+from gpzoo._workflow import runner
+from gpzoo._workflow.study import store
+from gpzoo._workflow.study.workers import Workers
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +44,7 @@ WITH_TRAP = ('"smooth.py"', '"smooth.py", "trapped.py"')
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch, tmp_path_factory):
-    monkeypatch.setattr(runner, "write_report", lambda folder: None)
+    monkeypatch.setattr(runner, "report", lambda folder: None)
     monkeypatch.setenv("GPZOO_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "study-workers"))
 
 
@@ -79,7 +80,7 @@ def test_the_command_starts_its_workers_before_it_imports_jax(tmp_path):
     code = """
 import sys
 from gpzoo._cli import main
-from gpzoo._study.workers import Workers
+from gpzoo._workflow.study.workers import Workers
 Workers._start = lambda self: sys.exit(f"started after {sorted({'jax', 'pandas', 'matplotlib'} & set(sys.modules))}")
 main()
 """
@@ -222,7 +223,7 @@ def test_a_cluster_finishes_the_study_when_a_worker_is_killed_in_a_cell(tmp_path
 
 
 def test_an_address_where_no_scheduler_answers_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpzoo._study.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("gpzoo._workflow.study.cluster._CONNECT_SECONDS", 0.5)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from gpzoo import InputError
-from gpzoo._study import splits
-from gpzoo._study.comparison import standard_error
+from gpzoo._workflow.study import splits
+from gpzoo._workflow.study.comparison import standard_error
 
 
 def rng():

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 import gpzoo as gz
 from gpzoo import InputError
 from gpzoo import kernels as k
-from gpzoo._substrings import MAX_LETTERS, common_substrings, spectrum
+from gpzoo.kernels._substrings import MAX_LETTERS, common_substrings, spectrum
 
 
 def random_strings(alphabet, n, longest, seed=0):
@@ -142,7 +142,7 @@ def test_counts_that_would_not_fit_are_refused(monkeypatch):
 @pytest.mark.slow
 def test_counting_works_where_no_cache_can_be_written():
     # Leaving Numba only a locator that does not apply is what a read-only install amounts to, even for root.
-    code = "from gpzoo._substrings import common_substrings as c; print(*c(['aaaa']).counts)"
+    code = "from gpzoo.kernels._substrings import common_substrings as c; print(*c(['aaaa']).counts)"
     env = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["9", "4", "1"]

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._suggest import suggest
+from gpzoo._workflow.default_model import suggest
 
 
 def parts(model, kind):

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from gpzoo import InputError, read_table
-from gpzoo._tables import _options, _sources, load_like, load_xy
+from gpzoo._workflow.tables import load_like, load_xy
+from gpzoo._workflow.tables import options as _options
+from gpzoo._workflow.tables import sources as _sources
 
 CLEAN = """\
 date,site,price,units

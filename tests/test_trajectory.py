@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gpzoo._hyper.trajectory import Phase, Statistics, random_numbers, transition
+from gpzoo._inference.samplers.trajectory import Phase, Statistics, random_numbers, transition
 
 SCALES = np.array([0.05, 1.0, 3.0])
 

@@ -4,25 +4,27 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from gpzoo._errors import FitWarning, InputError
+from gpzoo._core.errors import FitWarning, InputError
+from gpzoo._core.version import VERSION
 
 if TYPE_CHECKING:
     from gpzoo import bases, kernels, likelihoods, machines, means, plots, zoo
-    from gpzoo._calibration import calibrate
-    from gpzoo._compile import keep_compiled
-    from gpzoo._fit import Fit
-    from gpzoo._fitting import fit
-    from gpzoo._model import GP
-    from gpzoo._parameters import about
-    from gpzoo._prediction import Prediction
+    from gpzoo._core.parameters import about
+    from gpzoo._fit.fitting import fit
+    from gpzoo._fit.gp import GP
+    from gpzoo._fit.result import Fit, load
+    from gpzoo._inference.solvers import HilbertSpace, Inducing
+    from gpzoo._posterior.prediction import Prediction
+    from gpzoo._runtime.cache import keep_compiled
+    from gpzoo._runtime.process import dedicate_process
     from gpzoo._sklearn import GPClassifier as GPClassifier
     from gpzoo._sklearn import GPRegressor as GPRegressor
-    from gpzoo._solvers import HilbertSpace, Inducing
-    from gpzoo._storage import load
-    from gpzoo._study.launch import run
-    from gpzoo._tables import read_table
+    from gpzoo._workflow.calibration import calibrate
+    from gpzoo._workflow.launch import run
+    from gpzoo._workflow.report import report
+    from gpzoo._workflow.tables import read_table
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # GPClassifier and GPRegressor are public too. They are not listed, so that `import *` works without scikit-learn.
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "about",
     "bases",
     "calibrate",
+    "dedicate_process",
     "fit",
     "keep_compiled",
     "kernels",
@@ -45,25 +48,28 @@ __all__ = [
     "means",
     "plots",
     "read_table",
+    "report",
     "run",
     "zoo",
 ]
 
 _HOMES = {
-    "GP": "_model",
+    "GP": "_fit.gp",
     "GPClassifier": "_sklearn",
     "GPRegressor": "_sklearn",
-    "Fit": "_fit",
-    "HilbertSpace": "_solvers",
-    "Inducing": "_solvers",
-    "Prediction": "_prediction",
-    "about": "_parameters",
-    "calibrate": "_calibration",
-    "fit": "_fitting",
-    "keep_compiled": "_compile",
-    "load": "_storage",
-    "read_table": "_tables",
-    "run": "_study.launch",
+    "Fit": "_fit.result",
+    "HilbertSpace": "_inference.solvers",
+    "Inducing": "_inference.solvers",
+    "Prediction": "_posterior.prediction",
+    "about": "_core.parameters",
+    "calibrate": "_workflow.calibration",
+    "dedicate_process": "_runtime.process",
+    "report": "_workflow.report",
+    "fit": "_fit.fitting",
+    "keep_compiled": "_runtime.cache",
+    "load": "_fit.result",
+    "read_table": "_workflow.tables",
+    "run": "_workflow.launch",
 }
 
 if not TYPE_CHECKING:

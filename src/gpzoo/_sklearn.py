@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpzoo import _fitting, kernels, likelihoods
-from gpzoo._errors import InputError
-from gpzoo._model import GP
-from gpzoo._prediction import Prediction
+from gpzoo import kernels, likelihoods
+from gpzoo._core.errors import InputError
+from gpzoo._fit import fitting
+from gpzoo._fit.gp import GP
+from gpzoo._posterior.prediction import Prediction
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -93,7 +94,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31 - 1)
         names = ("hyper", "latent", "solver", "restarts", "chains", "draws", "warmup")
         settings = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        self.fit_ = _fitting.fit(model, x, y, seed=int(seed), **(self._defaults | settings))
+        self.fit_ = fitting.fit(model, x, y, seed=int(seed), **(self._defaults | settings))
 
     def _predict(self, x: Any) -> Prediction:
         check_is_fitted(self, "fit_")

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpzoo._errors import InputError
-from gpzoo._parameters import checked, whole_number
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import checked, whole_number
 
 __all__ = ["gaussian", "polynomial", "sigmoid"]
 

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpzoo._errors import InputError
-from gpzoo._inputs import Columns, Encoder, as_columns, column_spread
-from gpzoo._nodes import derived
-from gpzoo._parameters import Parameter, Parametric, Registry, near, parameter, require_function
+from gpzoo._core.errors import InputError
+from gpzoo._core.nodes import derived
+from gpzoo._core.parameters import Parameter, Parametric, Registry, near, parameter, require_function
+from gpzoo._data.inputs import Columns, Encoder, as_columns, column_spread
 from gpzoo.kernels._base import shape_of
 
 __all__ = ["Function", "Linear"]
@@ -99,8 +99,4 @@ class _Constant(_Mean):
     value: Parameter = parameter("real", vector=True)
 
     def _at(self, x: Array) -> Array:
-        if jnp.ndim(self.value) == 0:
-            return jnp.full(len(x), self.value)
-        # Softmax: only differences between classes matter, so they are measured from the first, and then centred.
-        levels = jnp.concatenate([jnp.zeros(1), self.value])
-        return jnp.tile(levels - levels.mean(), (len(x), 1))
+        return jnp.full(len(x), self.value)

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpzoo._errors import InputError, unknown
+from gpzoo._core.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpzoo._model import GP
+    from gpzoo._fit.gp import GP
 
 __all__ = ["Dataset", "dataset", "datasets", "experiments", "model", "models"]
 
@@ -112,7 +112,7 @@ def _model_in_file(path: Path) -> GP:
 
 def _evaluate(source: str | bytes, filename: str) -> GP:
     """Run the text of a model file, and return its `model`."""
-    from gpzoo._model import GP
+    from gpzoo._fit.gp import GP
 
     namespace: dict[str, Any] = {"__name__": "gpzoo_model", "__file__": filename}
     try:

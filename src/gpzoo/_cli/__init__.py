@@ -7,21 +7,21 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from gpzoo._cli import _interrupt
-from gpzoo._cli._arguments import parse
-from gpzoo._cli._output import say
-from gpzoo._errors import InputError
-from gpzoo._garbage import keep_freed_memory
+from gpzoo._cli import interrupt
+from gpzoo._cli.arguments import parse
+from gpzoo._cli.output import say
+from gpzoo._core.errors import InputError
+from gpzoo._runtime.process import dedicate_process
 
 __all__ = ["main"]
 
 _MODULES = {
-    "list": "_list",
-    "run": "_run",
-    "report": "_run",
-    "compare": "_compare",
-    "fit": "_fit",
-    "predict": "_predict",
+    "list": "list",
+    "run": "run",
+    "report": "run",
+    "compare": "compare",
+    "fit": "fit",
+    "predict": "predict",
 }
 
 
@@ -31,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # "CO₂" must not be fatal on a narrow console
     if argv is None:  # The process is the command's own.
-        _interrupt.answer_ctrl_c()
-        keep_freed_memory()
+        interrupt.answer_ctrl_c()
+        dedicate_process()
     try:
         try:
             arguments = parse(argv)
@@ -54,9 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _drop_output()
         return 1
     except BaseException:
-        if not _interrupt.pressed.is_set():
+        if not interrupt.pressed.is_set():
             raise
-        return _interrupt.STATUS
+        return interrupt.STATUS
 
 
 def _drop_output() -> None:

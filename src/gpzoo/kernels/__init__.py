@@ -1,6 +1,6 @@
 """Covariance functions, and the rules that build valid ones from others."""
 
-from gpzoo._parameters import Parameter, parameter
+from gpzoo._core.parameters import Parameter, parameter
 from gpzoo.kernels._algebra import Exp, Modulated, PolynomialOf, Product, Scaled, Sum
 from gpzoo.kernels._base import Kernel
 from gpzoo.kernels._discrete import Categorical, Precomputed, Spectrum, Substring

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpzoo._errors import InputError
-from gpzoo._nodes import derived, traced
-from gpzoo._parameters import Parameter, checked, parameter, require_function
+from gpzoo._core.errors import InputError
+from gpzoo._core.nodes import derived, traced
+from gpzoo._core.parameters import Parameter, checked, parameter, require_function
 from gpzoo.kernels._base import Kernel, shape_of
 from gpzoo.kernels._inner_product import MOST_FEATURES
 from gpzoo.kernels._stationary import Constant, White

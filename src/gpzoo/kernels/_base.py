@@ -10,10 +10,10 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from gpzoo._errors import InputError
-from gpzoo._inputs import Columns, as_columns, column_spread
-from gpzoo._nodes import derived
-from gpzoo._parameters import Floats, Parametric, about, unitless_default
+from gpzoo._core.errors import InputError
+from gpzoo._core.nodes import derived
+from gpzoo._core.parameters import Floats, Parametric, about, unitless_default
+from gpzoo._data.inputs import Columns, as_columns, column_spread
 
 MAX_DEPTH = 50
 MAX_PARTS = 1000
@@ -33,6 +33,8 @@ class Kernel(Parametric):
     """Whether k depends on x − x' alone, which lets the grid solver serve it."""
     _reads: ClassVar[str | None] = "numbers"
     """What its own formula takes from x: "numbers", "codes" of levels, or nothing."""
+    _looks_up: ClassVar[bool] = False
+    """Whether its values come from a table over the levels, which grows with their square."""
     __array_ufunc__: ClassVar[None] = None
 
     def __post_init__(self) -> None:

@@ -9,12 +9,12 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from gpzoo._compile import compiled
-from gpzoo._errors import InputError, listing
-from gpzoo._inputs import Encoder, as_frame
-from gpzoo._memory import require_memory
-from gpzoo._nodes import fields
-from gpzoo._parameters import Floats, Registry, Slot, about, bind, typical
+from gpzoo._core.errors import InputError, listing
+from gpzoo._core.nodes import fields
+from gpzoo._core.parameters import Floats, Registry, Slot, about, bind, typical
+from gpzoo._data.inputs import Encoder, as_frame
+from gpzoo._runtime.compiling import compiled
+from gpzoo._runtime.memory import require_memory
 from gpzoo.kernels._algebra import Product, Scaled, Sum
 from gpzoo.kernels._base import Kernel
 from gpzoo.kernels._components import is_additive, select, with_names

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from gpzoo._errors import InputError, unknown
+from gpzoo._core.errors import InputError, unknown
 from gpzoo.kernels._algebra import Exp, PolynomialOf, Product, Sum
 from gpzoo.kernels._base import Kernel
 

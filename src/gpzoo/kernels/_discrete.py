@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from gpzoo._errors import InputError, listing
-from gpzoo._inputs import label
-from gpzoo._nodes import derived, untraced
-from gpzoo._parameters import Parameter, parameter, whole_number
+from gpzoo._core.errors import InputError, listing
+from gpzoo._core.nodes import derived, untraced
+from gpzoo._core.parameters import Parameter, parameter, whole_number
+from gpzoo._data.inputs import label
 from gpzoo.kernels._base import Kernel
 from gpzoo.kernels._inner_product import require_semidefinite
 from gpzoo.kernels._stationary import Level
@@ -39,6 +39,7 @@ class Tabulated(Kernel):
 
     _table: Any = derived(init=False)
 
+    _looks_up: ClassVar[bool] = True
     _reads: ClassVar[str | None] = "codes"
 
     def _check_width(self, width: int) -> None:
@@ -84,7 +85,7 @@ class Substring(Tabulated):
     normalize: bool = False
 
     def _count(self, levels: list[str]) -> Any:
-        from gpzoo._substrings import common_substrings
+        from gpzoo.kernels._substrings import common_substrings
 
         return common_substrings(levels)
 
@@ -109,7 +110,7 @@ class Spectrum(Tabulated):
         self._set("length", whole_number(self.length, "Spectrum's length"))
 
     def _count(self, levels: list[str]) -> Any:
-        from gpzoo._substrings import spectrum
+        from gpzoo.kernels._substrings import spectrum
 
         return spectrum(levels, self.length)
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gpzoo import _native
+from gpzoo._native import calls as _native
 
 UNROLLED = 16
 

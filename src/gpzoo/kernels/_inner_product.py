@@ -9,8 +9,8 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from gpzoo._errors import InputError
-from gpzoo._parameters import Floats, Parameter, about, checked, parameter, require_function, whole_number
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, Parameter, about, checked, parameter, require_function, whole_number
 from gpzoo.bases import monomials
 from gpzoo.kernels._base import Kernel, shape_of
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpzoo._errors import InputError
+from gpzoo._core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from gpzoo._errors import InputError
-from gpzoo._parameters import Floats, Parameter, about, parameter
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, Parameter, about, parameter
 from gpzoo.kernels._base import Kernel, shape_of
 from gpzoo.kernels._distance import power, squared_distance
 

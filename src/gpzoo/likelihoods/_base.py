@@ -9,10 +9,11 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from gpzoo._errors import InputError
-from gpzoo._inputs import refuse_rows
-from gpzoo._parameters import Floats, Parametric, about
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, Parametric, Registry, about, near
+from gpzoo._data.inputs import refuse_rows
 from gpzoo.likelihoods._quadrature import derivative, integrate, log_concave_edges
+from gpzoo.means import _Constant
 
 
 class Likelihood(Parametric):
@@ -42,6 +43,27 @@ class Likelihood(Parametric):
                     f"through folds and prediction; not a {type(source).__name__}."
                 )
             self._check_extra(np.array([source], float))
+
+    def _functions(self, classes: tuple[Any, ...]) -> int:
+        """How many functions an observation depends on. With more than one, f has a last axis for them."""
+        return 1
+
+    def _identified(self, f: Any, axis: int = -1) -> Any:
+        """f without the directions, along the axis of its functions, that no observation can reveal."""
+        return f
+
+    def _identified_count(self, functions: int) -> int:
+        """The number of directions that `_identified` keeps."""
+        return functions
+
+    def _check_mean(self, mean: Any) -> None:
+        """Refuse a model's `mean` that makes no sense under this likelihood."""
+
+    def _constant_mean(
+        self, given: Any, registry: Registry, centre: float, spread: float, classes: tuple[Any, ...]
+    ) -> _Constant:
+        """The mean function for a model whose `mean` is a number or a prior, or is left out and so learned."""
+        return _Constant(0.0)._evolve(value=registry.add("mean", given, "real", near(centre, 1.5 * spread)))
 
     def _source(self) -> Any:
         given = getattr(self, self._extra[0]) if self._extra else 1.0

@@ -9,9 +9,9 @@ from jax import Array
 from jax.scipy.special import gammaln, log_ndtr
 from scipy import special
 
-from gpzoo._errors import unknown
-from gpzoo._inputs import refuse_rows
-from gpzoo._parameters import Floats
+from gpzoo._core.errors import unknown
+from gpzoo._core.parameters import Floats
+from gpzoo._data.inputs import refuse_rows
 from gpzoo.likelihoods._base import Likelihood
 from gpzoo.likelihoods._quadrature import derivative
 
@@ -101,19 +101,3 @@ class Binomial(_Linked):
         rare, square = power(1), power(2)
         spread = extra * (rare - square) + extra**2 * jnp.maximum(square - rare**2, 0)
         return extra * jnp.where(mean < 0, rare, 1 - rare), spread
-
-
-class Softmax(Likelihood):
-    """Two or more classes, each with its own function drawn from the same kernel."""
-
-    methods: ClassVar[tuple[str, ...]] = ("laplace", "mcmc")
-    _kind: ClassVar[str] = "classes"
-
-    def _scales(self, y: Floats, extra: Floats) -> tuple[float, float]:
-        return 0.0, 2.0
-
-    def _response(self, f: Floats) -> Floats:
-        return np.asarray(special.softmax(f, axis=-1))
-
-    def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
-        return (jax.nn.one_hot(y.astype(int), f.shape[-1]) * jax.nn.log_softmax(f)).sum(-1)

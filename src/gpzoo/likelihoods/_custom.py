@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpzoo._compile import compiled
-from gpzoo._errors import InputError, unknown
-from gpzoo._inputs import refuse_rows
-from gpzoo._parameters import Floats, require_function
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import Floats, require_function
+from gpzoo._data.inputs import refuse_rows
+from gpzoo._runtime.compiling import compiled
 from gpzoo.likelihoods._base import Likelihood
 from gpzoo.likelihoods._quadrature import derivative, log_concave_edges
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
-from gpzoo._parameters import Floats, Parameter, parameter
+from gpzoo._core.parameters import Floats, Parameter, parameter
 from gpzoo.likelihoods._base import Likelihood
 
 

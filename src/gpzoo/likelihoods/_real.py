@@ -9,8 +9,8 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln
 
-from gpzoo._inputs import refuse_rows
-from gpzoo._parameters import Floats, Parameter, about, parameter
+from gpzoo._core.parameters import Floats, Parameter, Registry, about, parameter
+from gpzoo._data.inputs import refuse_rows
 from gpzoo.likelihoods._base import Likelihood
 
 
@@ -42,6 +42,11 @@ class Gaussian(_Real):
 
     def _check_extra(self, extra: Floats) -> None:
         refuse_rows(~(extra >= 0), "known_sd is negative", "It is a standard deviation.")
+
+    def _constant_mean(
+        self, given: Any, registry: Registry, centre: float, spread: float, classes: tuple[Any, ...]
+    ) -> Any:
+        return super()._constant_mean(centre if given is None else given, registry, centre, spread, classes)
 
     def _noise_variance(self, extra: Array) -> Array:
         return jnp.asarray(self.noise**2 + extra**2)

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpzoo._errors import InputError, unknown
-from gpzoo._inputs import refuse_rows
-from gpzoo._parameters import Floats
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import Floats
+from gpzoo._data.inputs import refuse_rows
 from gpzoo.kernels import Kernel
 
 _BATCH = 2048

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpzoo._errors import FitWarning, InputError
-from gpzoo._inputs import as_frame, kind_of
-from gpzoo._parameters import Floats, whole_number
+from gpzoo._core.errors import FitWarning, InputError
+from gpzoo._core.parameters import Floats, whole_number
+from gpzoo._data.inputs import as_frame, kind_of
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Machine, Supervised, checked_kernel, finite, labels, numbers
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gpzoo._errors import InputError, listing
-from gpzoo._inputs import Encoder, as_frame, kind_of, refuse_rows
-from gpzoo._parameters import Floats, Registry, bind
+from gpzoo._core.errors import InputError, listing
+from gpzoo._core.parameters import Floats, Registry, bind
+from gpzoo._data.inputs import Encoder, as_frame, kind_of, refuse_rows
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._binding import bind_kernel, require_all_used
 

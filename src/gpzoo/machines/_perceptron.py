@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gpzoo._errors import FitWarning
-from gpzoo._parameters import Floats, whole_number
+from gpzoo._core.errors import FitWarning
+from gpzoo._core.parameters import Floats, whole_number
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Supervised, labels
 from gpzoo.machines._features import feature_map

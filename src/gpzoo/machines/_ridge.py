@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from gpzoo._compile import blas_threads
-from gpzoo._errors import InputError
-from gpzoo._parameters import Floats
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats
+from gpzoo._runtime.threads import blas_threads
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Supervised, numbers
 

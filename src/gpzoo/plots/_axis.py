@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from gpzoo._errors import InputError, listing, unknown
-from gpzoo._fit import Fit
-from gpzoo._inputs import kind_of, label
+from gpzoo._core.errors import InputError, listing, unknown
+from gpzoo._data.inputs import kind_of, label
+from gpzoo._fit.result import Fit
 
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
 """Okabe and Ito's colours, which readers with any common colour blindness can tell apart."""

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gpzoo._errors import InputError
-from gpzoo._fit import Fit
-from gpzoo._inputs import as_frame
-from gpzoo._model import GP
-from gpzoo._parameters import Floats, whole_number
-from gpzoo._prediction import Prediction
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, whole_number
+from gpzoo._data.inputs import as_frame
+from gpzoo._fit.gp import GP
+from gpzoo._fit.result import Fit
+from gpzoo._posterior.prediction import Prediction
 from gpzoo.kernels import Kernel
 from gpzoo.plots._axis import COLORS, Sweep, axes, choose_column, colour, inputs_of, plain, sweep
 

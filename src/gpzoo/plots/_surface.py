@@ -9,10 +9,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from scipy import ndimage, optimize
 
-from gpzoo._errors import InputError, unknown
-from gpzoo._fit import Fit
-from gpzoo._parameters import DOMAINS, Floats, draw, whole_number
-from gpzoo._posterior import Posterior
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import DOMAINS, Floats, draw, whole_number
+from gpzoo._fit.result import Fit
+from gpzoo._posterior.draws import Posterior
 from gpzoo.plots._axis import COLORS, axes, plain
 
 _OBJECTIVES = {"ml2": "log marginal likelihood", "loo": "leave-one-out log density"}
@@ -131,7 +131,7 @@ def evaluate_surface(
         raise InputError(f'A surface needs two different parameters, and was given "{first}" twice.')
     if limits is not None and len(limits) != 2:
         raise InputError(f"limits must hold a (low, high) pair, or None, for each parameter; not {limits!r}.")
-    if fit._setup.method == "variational":
+    if fit._setup.method.is_bound:
         raise InputError("The StudentT likelihood has no marginal likelihood to draw. Plot the posterior with ArviZ.")
     names = (first, second)
     ranges = [_range(fit, name, pair) for name, pair in zip(names, limits or (None, None), strict=True)]

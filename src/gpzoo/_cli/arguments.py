@@ -1,0 +1,157 @@
+"""The command line's grammar."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import gpzoo
+from gpzoo._core.errors import InputError
+
+_READING = ("separator", "decimal", "date_order", "encoding", "sheet", "header", "names", "missing", "keep", "text")
+SAMPLER_ONLY = ("chains", "draws", "warmup", "target_accept")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and int(text) >= least):
+            raise argparse.ArgumentTypeError(f'expected a whole number of {least} or more, not "{text}"')
+        return int(text)
+
+    return convert
+
+
+def _probability(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f'expected a number between 0 and 1, not "{text}"')
+
+
+def _solver(text: str) -> str | dict[str, int]:
+    """A solver as a study's TOML writes it."""
+    name, colon, size = text.lower().replace("-", "_").partition(":")
+    if name in ("auto", "dense", "grid", "features", "state_space") and not colon:
+        return name
+    if name in ("inducing", "hilbert_space") and colon:
+        return {name: _at_least(1)(size)}
+    raise argparse.ArgumentTypeError(
+        f'expected auto, dense, grid, features, state_space, inducing:M or hilbert_space:M, not "{text}"'
+    )
+
+
+class _Columns(argparse.Action):
+    """Names as `a,b`, as `a b`, or by giving the option again."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        names = [name.strip() for value in values for name in value.split(",")]
+        if not all(names):
+            raise argparse.ArgumentError(self, "a name is empty")
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *names])
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the file (each is needed only where the file does not tell)").add_argument
+    add("--separator", metavar="CHAR", help='one character, "tab" or "space"')
+    add("--decimal", metavar="MARK", help='"." or ","')
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 03/04/2021")
+    add("--encoding", metavar="NAME", help="for text that is not UTF-8, UTF-16 or Windows-1252")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--header", type=_at_least(1), metavar="LINE", help="the line that names the columns")
+    add("--names", action=_Columns, nargs="+", metavar="NAMES", help="names for a file with no header, as a,b,c")
+    add("--missing", action="append", metavar="VALUE", help='a word or number that means "missing"; may be repeated')
+    add("--keep", action="append", metavar="VALUE", help='a value such as NA or -999 that does not mean "missing"')
+    add("--text", action=_Columns, nargs="+", metavar="COLUMNS", help="columns to take letter for letter, as labels")
+
+
+def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a CSV, TSV, whitespace, xlsx, Parquet or FASTA file")
+    add("--y", required=True, metavar="COLUMN", help="the column to predict")
+    add("--x", action=_Columns, nargs="+", metavar="COLUMNS", help="the inputs, as a,b,c (default: every other column)")
+    add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen from the data)")
+    add("--transform", choices=["log"], help="model log y: for a season that grows with the level")
+    add = parser.add_argument_group("inference").add_argument
+    add("--latent", choices=["exact", "laplace", "ep", "mcmc"], help="default: the likelihood's own")
+    add("--solver", type=_solver, default="auto", help="an exact one by name, or inducing:M or hilbert_space:M")
+    add("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    add("--restarts", type=_at_least(1), metavar="N", help="starting points for the optimiser")
+    add("--chains", type=_at_least(1), metavar="N", help="default: 4")
+    add("--draws", type=_at_least(1), metavar="N", help="draws in each chain")
+    add("--warmup", type=_at_least(1), metavar="N", help="warm-up steps in each chain")
+    add("--target-accept", type=_probability, metavar="P", help="the sampler's acceptance target")
+    _add_reading(parser)
+
+
+def _add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=_at_least(1), default=1, metavar="N", help="local processes (default: 1)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="send the fits to a Dask cluster instead")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog="gpzoo",
+        description="Gaussian-process models, fitted by empirical or by full Bayes.",
+        epilog="Start with `gpzoo run co2`, or with `gpzoo compare FILE --y COLUMN --out DIR` for your own data.",
+    )
+    parser.add_argument("--version", action="version", version=f"gpzoo {gpzoo.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    command("list", "list the zoo's models, data sets and experiments")
+
+    run = command("run", "run an experiment and write its report")
+    run.add_argument("experiment", metavar="NAME_OR_TOML", help="an experiment of the zoo, or a config file")
+    run.add_argument("--out", metavar="DIR", help="default: gpzoo-results/NAME")
+    _add_workers(run)
+
+    report = command("report", "draw a report again from what a run saved")
+    report.add_argument("folder", metavar="DIR")
+
+    compare = command("compare", "compare empirical and full Bayes on your own file")
+    _add_data_and_model(compare)
+    compare.add_argument("--out", required=True, metavar="DIR", help="for the report, and the TOML that repeats it")
+    _add_workers(compare)
+    add = compare.add_argument_group("folds").add_argument
+    add("--split", choices=["forward", "kfold", "stratified"], help="default: forward in time, stratified for classes")
+    add("--group", metavar="COLUMN", help="keep rows that share this column's value in one fold")
+    add("--folds", type=_at_least(1), default=5, metavar="N", help="default: 5")
+    add("--horizon", type=_at_least(1), metavar="N", help="time steps that each forward fold forecasts")
+    add("--rows", type=_at_least(3), metavar="N", help="use only this many rows: the latest, or a seeded sample")
+
+    fit = command("fit", "fit one model to your own file")
+    _add_data_and_model(fit)
+    fit.add_argument("--hyper", choices=["bayes", "ml2", "map", "loo"], help="default: bayes, or ml2 on large data")
+    fit.add_argument("--out", required=True, metavar="FIT.nc", help="where to save the fit")
+
+    predict = command("predict", "predict from a saved fit, as CSV on standard output")
+    predict.add_argument("fit", metavar="FIT.nc")
+    predict.add_argument("file", nargs="?", metavar="FILE", help="a table of inputs")
+    predict.add_argument("--ahead", type=_at_least(1), metavar="N", help="forecast N steps past the last time instead")
+    predict.add_argument("--prob", type=_probability, default=0.95, metavar="P", help="of the interval (default: 0.95)")
+    predict.add_argument("--component", metavar="NAME", help="predict one named term of the kernel")
+    predict.add_argument("--model", metavar="PY", help="the model file, if the fit holds a function or class of yours")
+    _add_reading(predict)
+
+    return parser.parse_args(argv)
+
+
+def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return _given(arguments, _READING)
+
+
+def fit_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings of inference that were given, apart from the solver and the seed."""
+    return _given(arguments, ("latent", "restarts", *SAMPLER_ONLY))

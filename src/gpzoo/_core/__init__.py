@@ -1,0 +1,1 @@
+"""What every other layer is built from: errors, checks, immutable nodes, parameters and priors."""

@@ -1,0 +1,3 @@
+"""The version of gpzoo."""
+
+VERSION = "0.1.0"

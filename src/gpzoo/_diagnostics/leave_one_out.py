@@ -1,0 +1,45 @@
+"""What each training row would be predicted to be from the others."""
+
+import numpy as np
+
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats
+from gpzoo._posterior.draws import Posterior
+from gpzoo._posterior.mixtures import Linked
+from gpzoo._posterior.prediction import Prediction
+
+
+def _cavities(posterior: Posterior, draws: Floats) -> tuple[Floats, Floats, Floats]:
+    if posterior.setup.functions > 1:
+        raise InputError(
+            f"{type(posterior.setup.model.likelihood).__name__} has leave-one-out densities (see to_arviz), but no "
+            "leave-one-out predictions or PIT."
+        )
+    found = posterior.inspect(list(draws), lambda found: (*found.cavities, found.leave_one_out))
+    mean, variance, density = (posterior.setup.in_row_order(part, axis=1) for part in found)
+    return mean, variance, density
+
+
+class LeaveOneOut(Prediction):
+    """Marginal predictions from a point estimate. The function includes any `White` term here."""
+
+    def _latent(self, points: slice) -> tuple[Floats, Floats, Floats]:
+        mean, variance, _ = _cavities(self._posterior, self._draws)
+        return mean[:, points], variance[:, points], np.zeros_like(mean[:, points])
+
+    def _joint(self) -> None:  # type: ignore[override]
+        raise InputError("Each leave-one-out prediction has its own training rows, so they have no joint distribution.")
+
+
+def probability_integral_transform(posterior: Posterior, seed: int) -> Floats:
+    setup, draws = posterior.setup, posterior.thinned(500)
+    mean, variance, density = _cavities(posterior, draws)
+    mixture = posterior.mixture(draws, mean, variance, setup.extra)
+    below = mixture.each_cdf(setup.observed)
+    if isinstance(mixture, Linked) and setup.model.likelihood.kind in ("count", "binary"):
+        # A discrete value's transform is uniform only if it is spread over the step.
+        below = below - np.random.default_rng(seed).random(setup.n) * np.exp(density)
+    # The draws have seen row i; truncated importance weights (Ionides 2008) take it out again.
+    weights = np.exp(density.min(0) - density)
+    weights = np.minimum(weights, np.sqrt(len(weights)) * weights.mean(0))
+    return np.asarray(np.clip((weights * below).sum(0) / weights.sum(0), 0, 1))

@@ -1,0 +1,94 @@
+"""What the optima say about a fit: its checks, its flat directions and its other modes."""
+
+import numpy as np
+
+from gpzoo._core.checks import Check, at_most
+from gpzoo._core.errors import listing
+from gpzoo._core.parameters import Slot
+from gpzoo._inference.optimise import FLAT, Optimiser, Optimum, masses
+from gpzoo._inference.setup import Setup
+from gpzoo._posterior.draws import Posterior
+from gpzoo._posterior.prediction import Prediction
+from gpzoo.kernels import Linear, Polynomial
+
+CONVERGED = 0.01
+"""An optimiser has converged when a Newton step would gain less than this, in nats."""
+REAL_MASS = 0.01
+
+
+def optimiser_checks(optimiser: Optimiser, best: Optimum) -> list[Check]:
+    names = np.array(optimiser.setup.entry_names())
+    edge = names[optimiser.at_edge(best)].tolist()
+    stalled = 'The optimiser stopped short of an optimum. Try more restarts=, other init= values, or hyper="map".'
+    bounded = (
+        f"The optimiser stopped at a bound for {listing(edge)}. Try more restarts=, since that may be a poor local "
+        'optimum. If it stays there, fix it, drop its term, or use hyper="map" or "bayes".'
+    )
+    return [
+        at_most("gain left to the optimiser", best.shortfall(), CONVERGED, stalled),
+        at_most("parameters at a bound", len(edge), 0, bounded, required=False),
+    ]
+
+
+def latent_check(setup: Setup, unconverged: int) -> list[Check]:
+    if not setup.method.iterates:
+        return []
+    name = setup.method.title[0].upper() + setup.method.title[1:]
+    advice = f'{name} has not converged. Bound the amplitude with a prior, or use latent="mcmc" with hyper="bayes".'
+    return [at_most("unconverged latent approximations", unconverged, 0, advice)]
+
+
+def flat_directions(setup: Setup, best: Optimum) -> tuple[str, ...]:
+    """The parameters that lead each direction in which the objective hardly curves."""
+    eigenvalues, vectors = np.linalg.eigh(best.hessian)
+    names = np.array(setup.entry_names())
+    leading = (names[np.abs(vector) >= 0.5 * np.abs(vector).max()] for vector in vectors.T[eigenvalues < FLAT])
+    return tuple(dict.fromkeys(" with ".join(group) for group in leading))
+
+
+def optima_table(optimiser: Optimiser, optima: list[Optimum]) -> tuple[dict[str, float], ...]:
+    setup, space, rows = optimiser.setup, optimiser.space, []
+    shares = masses(optima) if space.jacobian_weight else None
+    for index, optimum in enumerate(optima):
+        row = {"objective": float(setup.log_jacobian.sum() - optimum.value), "restarts": optimum.restarts}
+        if shares is not None:
+            row["mass"] = float(shares[index])
+        for parameter, value in zip(setup.learned, setup.layout.values(space.constrain(optimum.v)[0]), strict=True):
+            row.update(zip(parameter.entries(), np.ravel(value).tolist(), strict=True))
+        rows.append(row)
+    return tuple(rows)
+
+
+def real_modes(optima: list[Optimum]) -> tuple[list[Optimum], list[float]]:
+    """The modes worth starting a chain at, heaviest first, with their shares."""
+    shares = masses(optima)
+    kept = [i for i in np.argsort(-shares) if shares[i] >= REAL_MASS / 10]
+    return [optima[i] for i in kept], [float(shares[i]) for i in kept]
+
+
+def offset_warning(setup: Setup) -> list[str]:
+    """An inner product sees a column far from zero as nearly constant, and would lose its trend in silence."""
+    parts = [part for part in setup.bound.kernel._walk() if isinstance(part, Linear | Polynomial)]
+    positions = sorted({position for part in parts if isinstance(part.amplitude, Slot) for position in part._positions})
+    x, names = setup.encoder.matrix(positions), np.array(setup.encoder.names(positions))
+    far = names[(np.abs(x.mean(0)) > 30 * x.std(0)) & (np.ptp(x, axis=0) > 0)].tolist()
+    if not far:
+        return []
+    return [
+        f"The columns {listing(far)} lie far from zero, where a Linear or Polynomial kernel can hardly give them a "
+        "slope. Centre them, or use mean=means.Linear(origin=...)."
+    ]
+
+
+def separation_warning(posterior: Posterior) -> list[str]:
+    setup = posterior.setup
+    free = [parameter.name for parameter in setup.learned if parameter.kind == "amplitude"]
+    if not setup.classes or not free or setup.hyper not in ("ml2", "loo"):
+        return []
+    f = Prediction(posterior, setup.frame, draws=20)._gather(lambda batch: batch.latent.moments())[0]
+    if np.any((f.argmax(1) if f.ndim == 2 else f > 0) != setup.y):
+        return []
+    return [
+        f"The fit separates the training classes perfectly, so the data bound {listing(free)} only from below: the "
+        'amplitude is not identified. Use hyper="map" or "bayes", so that its prior decides.'
+    ]

@@ -1,0 +1,1 @@
+"""The public `GP`, `fit` and `Fit`, and the saved file."""

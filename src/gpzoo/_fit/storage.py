@@ -1,0 +1,194 @@
+"""A fit as one netCDF file: ArviZ's groups, and a group `gpzoo` with the model, the training data and the record.
+
+Format 1. The root's attributes are `gpzoo_format` and `gpzoo_checksum`, a SHA-256 of every array. The `gpzoo` group has
+`record`, UTF-8 JSON as bytes; a `column_<i>` for each numeric or date column of x (text, y and the index are in the
+record); the sites that iterations start from; and any inducing points.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gpzoo._core.checks import Check
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import in_64_bits
+from gpzoo._core.version import VERSION
+from gpzoo._data.inputs import kind_of
+from gpzoo._fit.description import HoldsCode, describe, rebuild, same_model
+from gpzoo._fit.gp import GP
+from gpzoo._fit.record import Record
+from gpzoo._inference.latent.base import Sites
+from gpzoo._inference.setup import Setup
+from gpzoo._inference.solvers.base import IGNORED
+from gpzoo._model.coordinates import Layout
+from gpzoo._posterior.draws import Posterior
+from gpzoo._runtime.files import atomic
+
+FORMAT = 1
+
+
+def _checksum(tree: xr.DataTree) -> str:
+    digest = hashlib.sha256()
+    for group in sorted(tree.children):
+        for name, variable in sorted(tree[group].to_dataset().data_vars.items(), key=lambda item: str(item[0])):
+            digest.update(f"{group}/{name}{variable.shape}".encode())
+            digest.update(np.ascontiguousarray(variable.values, "<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _pack(column: pd.Series) -> tuple[dict[str, Any], Any]:
+    """A column's description, and its numbers if it has any."""
+    kind = kind_of(column)
+    if kind == "number":
+        return {"kind": kind}, column.to_numpy(float)
+    if kind == "text":
+        return {"kind": kind, "values": [None if pd.isna(v) else describe(v) for v in column.tolist()]}, None
+    zone = column.dt.tz if kind == "date" else None
+    times = (column if zone is None else column.dt.tz_convert(None)).to_numpy()
+    return {"kind": kind, "dtype": str(times.dtype), "zone": zone and str(zone)}, times.view(np.int64)
+
+
+def _unpack(about: dict[str, Any], numbers: Any) -> pd.Series:
+    if about["kind"] == "text":
+        return pd.Series(about["values"], dtype=object).infer_objects()
+    if about["kind"] == "number":
+        return pd.Series(numbers.values)
+    times = pd.Series(numbers.values.astype(np.int64).view(about["dtype"]))
+    return times.dt.tz_localize("UTC").dt.tz_convert(about["zone"]) if about["zone"] else times
+
+
+def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
+    path, setup = Path(path), posterior.setup
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(
+            f"Cannot save to {path}: " + ("it is a folder." if path.is_dir() else "its folder does not exist.")
+        )
+    arrays = {
+        "site_mean": setup.in_row_order(posterior.start.mean),
+        "site_variance": setup.in_row_order(posterior.start.variance),
+    }
+    arrays |= setup.plan.solver.saved()
+    index, columns = setup.frame.index, []
+    labels = pd.Series(index.map(str) if index.nlevels > 1 or isinstance(index, pd.PeriodIndex) else index)
+    for i, (name, column) in enumerate([*setup.frame.items(), (setup.series.name, setup.series), (index.name, labels)]):
+        about, numbers = _pack(column)
+        columns.append({"name": name and str(name), **about})
+        if numbers is not None:
+            arrays[f"column_{i}"] = numbers
+    saved = {
+        "version": VERSION,
+        "model": describe(setup.model),
+        "priors": describe({parameter.name: parameter.prior for parameter in setup.learned}),
+        "latent": setup.latent,
+        "hyper": setup.hyper,
+        "solver": setup.plan.solver.name if isinstance(setup.asked, str) else describe(setup.asked),
+        "diagonal_jitter": float(setup.problem.jitter),
+        "columns": columns,
+        "first_draw": None if _is_data(describe(setup.model)) else _fingerprint(posterior),
+        "record": dataclasses.asdict(record),
+    }
+    arrays["record"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
+    tree["gpzoo"] = xr.Dataset({n: ([f"{n}_{axis}" for axis in range(a.ndim)], a) for n, a in arrays.items()})
+    tree.attrs = {"gpzoo_format": FORMAT, "gpzoo_checksum": _checksum(tree)}
+    # Built in memory: HDF5 reports a full disk badly, and Python's own write does not.
+    # Under a Dask client xarray would ask the cluster for a lock on it.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler="synchronous") if dask else contextlib.nullcontext():
+        content = tree.to_netcdf(engine="h5netcdf")
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def _is_data(description: Any) -> bool:
+    return '"code":' not in json.dumps(description)
+
+
+def _fingerprint(posterior: Posterior) -> float:
+    """A number that depends on every function in the model, to tell whether the same ones are passed to `load`."""
+    return float(posterior.inspect([0], lambda found: found.leave_one_out)[0, : posterior.setup.n].sum())
+
+
+def _read(path: Path) -> xr.DataTree:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give the path of a fit saved with fit.save or `gpzoo fit`.")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
+        version = int(tree.attrs.get("gpzoo_format", 0))
+        intact = version > FORMAT or _checksum(tree) == tree.attrs.get("gpzoo_checksum")
+    except Exception as error:  # HDF5 fails in many ways, and each means the same to the user.
+        raise InputError(f"{path} is damaged, or is not a netCDF file ({error}). Restore it, or fit again.") from None
+    if not version:
+        raise InputError(f"{path} is a netCDF file, but not a fit saved by gpzoo.")
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, from a newer gpzoo; this one reads up to {FORMAT}. Upgrade it.")
+    if not intact:
+        raise InputError(f"{path} is damaged: its contents do not match their checksum. Restore it, or fit again.")
+    return tree
+
+
+def restore(path: str | os.PathLike[str], model: GP | None) -> tuple[Posterior, Record, xr.DataTree]:
+    """The parts of the `Fit` in this file."""
+    tree = _read(Path(path))
+    try:
+        return _restore(tree, model, Path(path))
+    except (KeyError, TypeError, IndexError, AttributeError, RecursionError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} is damaged: its record cannot be understood ({error!r}).") from None
+
+
+def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior, Record, xr.DataTree]:
+    own = tree["gpzoo"].to_dataset()
+    saved = json.loads(own["record"].values.tobytes())
+    if model is None:
+        try:
+            model = rebuild(saved["model"])
+        except HoldsCode as code:
+            raise InputError(
+                f'{path} was fitted with your own "{code}", which a file does not store. Pass the model: '
+                "gz.load(path, model=model), or --model on the command line."
+            ) from None
+    elif not same_model(saved["model"], describe(model)):
+        raise InputError(
+            f"The model passed is not the one that {path} was fitted with: its parts or its numbers differ."
+        )
+    *inputs, y, labels = (_unpack(c, own.get(f"column_{i}")).rename(c["name"]) for i, c in enumerate(saved["columns"]))
+    index = pd.Index(labels)
+    x = pd.concat(inputs, axis=1).set_axis(index)
+    setup = Setup(model, x, y.set_axis(index), saved["latent"], saved["hyper"])
+    for parameter in setup.learned:
+        if parameter.is_default:  # The defaults of the version that made the fit.
+            with contextlib.suppress(HoldsCode):
+                parameter.prior = in_64_bits(rebuild(saved["priors"]["dict"][parameter.name]))
+    setup.layout = Layout.of(setup.learned)
+    inducing = own["inducing"].values if "inducing" in own else None
+    setup = setup.solved_by(rebuild(saved["solver"]), saved["diagonal_jitter"], inducing=inducing)
+
+    draws = {name: v.values.reshape(-1, *v.shape[2:]) for name, v in tree["posterior"].to_dataset().data_vars.items()}
+    count = max((len(values) for values in draws.values()), default=1)
+    theta = setup.layout.flatten([draws[parameter.name] for parameter in setup.learned], (count,))
+    functions = Sites(draws["f"], np.ravel(tree["sample_stats/jitter"])) if setup.latent == "mcmc" else None
+    real, (mean, variance) = (
+        setup.problem.rows.real,
+        (own[n].values[setup.plan.rows] for n in ("site_mean", "site_variance")),
+    )
+    mean[~real], variance[~real] = 0.0, IGNORED
+    posterior = Posterior(setup, theta, Sites(mean, variance), functions)
+    if saved["first_draw"] is not None and not np.isclose(
+        _fingerprint(posterior), saved["first_draw"], rtol=1e-4, atol=1e-4
+    ):
+        raise InputError(
+            f"The model passed is not the one that {path} was fitted with: its functions give other values."
+        )
+    record: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in saved["record"].items()}
+    record["checks"] = tuple(Check(**check) for check in record["checks"])
+    groups = {name: child.to_dataset() for name, child in tree.children.items() if name != "gpzoo"}
+    return posterior, Record(**record), xr.DataTree.from_dict(groups)

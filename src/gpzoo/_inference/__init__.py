@@ -1,0 +1,1 @@
+"""From a model bound to data to its optima and its posterior draws."""

@@ -1,0 +1,173 @@
+"""What the latent methods share."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gpzoo._inference.solvers.base import (
+    IGNORED,
+    Covariance,
+    Factor,
+    Predictor,
+    Solver,
+    by_row,
+    constant,
+    with_gradient,
+)
+from gpzoo.kernels import Kernel
+
+
+class Sites(NamedTuple):
+    """Made-up Gaussian observations of f that stand in for the real ones."""
+
+    mean: Any
+    variance: Any
+
+
+class Inference(NamedTuple):
+    log_evidence: Any
+    sites: Sites
+    converged: Any = True
+    error: Any = 0.0
+
+
+class Rows(NamedTuple):
+    """The training data as compiled code sees it. `real` is false for padding."""
+
+    x: Any
+    y: Any
+    extra: Any
+    real: Any
+
+
+@dataclass
+class Method:
+    """A model with values for all its parameters, and a way to infer its function. It lives inside one trace."""
+
+    kernel: Kernel
+    mean: Array
+    likelihood: Any
+    rows: Rows
+    solver: Solver
+    jitter: Array
+    differentiable: bool = False
+
+    title: ClassVar[str]
+    """Its name within a sentence."""
+    iterates: ClassVar[bool] = True
+    """Whether the sites take iterations to find, so that they are worth keeping."""
+    cost: ClassVar[float] = 1.0
+    """Roughly how many of the solver's gradients one inference costs, for each function."""
+    is_bound: ClassVar[bool] = False
+    """Whether its log evidence is only a lower bound, which is not reported."""
+    caveat: ClassVar[str] = ""
+    """A note for the fits that predict from it."""
+
+    @classmethod
+    def serves(cls, latent: str, likelihood: Any) -> bool:
+        """Whether it is the method for this `latent=`, or under "mcmc" the one that guides the sampler."""
+        return False
+
+    @classmethod
+    def first_sites(cls, likelihood: Any, y: Any, extra: Any, functions: int) -> Sites:
+        """Where the iterations start."""
+        return Sites(*likelihood._guess(y, extra))
+
+    def __post_init__(self) -> None:
+        self.covariance: Covariance = self.solver.covariance(self.kernel, self.rows.x, self.jitter, self.differentiable)
+
+    def frozen(self) -> Self:
+        """A copy that no gradient passes through, for the iterations."""
+        kernel, mean, likelihood = constant((self.kernel, self.mean, self.likelihood))
+        return type(self)(kernel, mean, likelihood, self.rows, self.solver, self.jitter)
+
+    def infer(self, start: Sites, tolerance: Array) -> Inference:
+        """The sites, and the log marginal likelihood with its gradient."""
+        raise NotImplementedError
+
+    def update(self, sites: Sites) -> Sites:
+        """One undamped iteration, of which the inferred sites are the fixed point."""
+        raise NotImplementedError
+
+    def given(self, sites: Sites) -> Sites:
+        """The sites to predict from, given those kept for this draw."""
+        return sites
+
+    def diagonal_sites(self, sites: Sites) -> Sites:
+        """Independent Gaussian sites that stand for the inferred ones, for whitening the function."""
+        return sites
+
+    def outline(self, sites: Sites) -> tuple[Array, Array]:
+        """A mean and a variance for each row that change slowly with the parameters, and determine the sites."""
+        return self.cavities(sites)
+
+    def from_outline(self, mean: Array, variance: Array) -> Sites:
+        """Diagonal sites from an outline, which may have been extrapolated from other parameters."""
+        return self.match_moments(mean, variance)
+
+    def match_moments(self, mean: Array, variance: Array) -> Sites:
+        """The sites that give each cavity the mean and variance that it has under the true likelihood."""
+        _, tilted_mean, tilted_variance = self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)
+        site_variance = variance / jnp.maximum(variance / tilted_variance - 1, 1e-8)
+        return self.padded(Sites(mean + (tilted_mean - mean) * (1 + site_variance / variance), site_variance))
+
+    def total(self, values: Array) -> Array:
+        return jnp.where(self.rows.real, values, 0.0).sum()
+
+    def log_likelihood(self, f: Array) -> Array:
+        return self.total(self.likelihood._log_prob(self.rows.y, f, self.rows.extra))
+
+    def padded(self, sites: Sites) -> Sites:
+        real = self.rows.real
+        return Sites(jnp.where(by_row(real, sites.mean), sites.mean, 0.0), jnp.where(real, sites.variance, IGNORED))
+
+    def site_density(self, sites: Sites) -> tuple[Array, Any]:
+        """The log marginal likelihood of the real rows' sites, and the solver's error."""
+        value, error = self.covariance.log_density(sites.mean - self.mean, sites.variance)
+        return value + 0.5 * jnp.log(2 * jnp.pi * IGNORED) * (~self.rows.real).sum(), error
+
+    def cavities(self, sites: Sites, factor: Factor | None = None) -> tuple[Array, Array]:
+        """The mean and variance of each f given all the other sites."""
+        covariance, real = self.covariance, self.rows.real
+        factor = factor or covariance.factor(sites.variance)
+        alpha, fitted = covariance.smooth(factor, sites.mean - self.mean)
+        precision = factor.inverse_diagonal()
+        variance = jnp.where(real, jnp.maximum(1 / precision - sites.variance, 1e-15 * sites.variance), 1.0)
+        # Two forms of one number: each cancels badly where the other is sound.
+        mean = jnp.where(
+            variance > sites.variance, sites.mean - alpha / precision, self.mean + fitted - variance * alpha
+        )
+        return jnp.where(real, mean, 0.0), variance + covariance.unexplained
+
+    def leave_one_out(self, sites: Sites) -> Array:
+        """log p(yᵢ | the other rows)."""
+        return self.integrate(*self.cavities(sites))
+
+    def integrate(self, mean: Array, variance: Array) -> Array:
+        """The log of each row's likelihood, averaged over its cavity."""
+        return jnp.asarray(self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)[0])
+
+    def cross_validation(self, sites: Sites) -> Array:
+        """The sum of `leave_one_out`, with a gradient that follows the fixed point as the parameters move."""
+        sites, fixed = constant(sites), self.frozen()
+        fixed.covariance.differentiable = True
+        value, direct = jax.value_and_grad(lambda s: fixed.total(fixed.leave_one_out(s)))(sites)
+        _, pull_back = jax.vjp(fixed.update, sites)
+
+        def along(weights: Sites, other: Sites) -> Array:
+            return sum((w * s).sum() for w, s in zip(weights, other, strict=True))  # type: ignore[return-value]
+
+        def refine(state: tuple[Sites, Array, int]) -> tuple[Sites, Array, int]:
+            weights = state[0]
+            step = jax.tree.map(lambda w, g, j: 0.7 * (g + j - w), weights, direct, pull_back(weights)[0])
+            size = along(jax.tree.map(jnp.abs, step), jax.tree.map(lambda s: jnp.minimum(jnp.abs(s) + 1, 1e6), sites))
+            return jax.tree.map(jnp.add, weights, step), size, state[2] + 1
+
+        weights = jax.lax.while_loop(lambda s: (s[1] > 1e-6) & (s[2] < 100), refine, (direct, jnp.ones(()), 0))[0]
+        return with_gradient(value, self.total(self.leave_one_out(sites)) + along(weights, self.update(sites)))
+
+    def predictor(self, sites: Sites) -> Predictor:
+        return self.covariance.predictor(sites.mean - self.mean, sites.variance)

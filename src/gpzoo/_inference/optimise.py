@@ -1,0 +1,176 @@
+"""Optimisation with restarts. It gives the point estimates, and the modes that the samplers start from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from gpzoo._core.errors import InputError, listing
+from gpzoo._core.parameters import Floats, typical
+from gpzoo._inference.latent.base import Inference, Sites
+from gpzoo._inference.probes import fine_probes
+from gpzoo._inference.problem import TIGHT, potential_and_gradient
+from gpzoo._inference.setup import Setup
+from gpzoo._model.coordinates import Space, draw_theta
+from gpzoo._runtime.compiling import compiled
+from gpzoo._runtime.threads import blas_threads, in_threads
+
+_CANDIDATES = 6
+"""Each restart begins at the best of this many draws from the prior."""
+_REACH = 12.0
+"""Without a prior, a positive parameter is sought within e to this power of its starting scale and the data's."""
+_SAME_VALUE = 0.02
+FLAT = 0.1
+"""A curvature below this lets a parameter move by a factor of 20 at a cost of under half a nat."""
+
+
+@dataclass
+class Optimum:
+    v: Floats
+    value: float
+    gradient: Floats
+    inference: Inference
+    failures: int
+    """The evaluations on the way that were not finite."""
+    restarts: int = 1
+    hessian: Any = None
+
+    def curvatures(self) -> tuple[Floats, Floats]:
+        eigenvalues, vectors = np.linalg.eigh(self.hessian)
+        return np.maximum(eigenvalues, FLAT), vectors
+
+    def root(self) -> Floats:
+        """A square root of the covariance of the Laplace approximation here."""
+        eigenvalues, vectors = self.curvatures()
+        return np.asarray(vectors / np.sqrt(eigenvalues))
+
+    def shortfall(self) -> float:
+        """What a Newton step would still gain, in nats."""
+        return float(((self.gradient @ self.root()) ** 2).sum() / 2)
+
+
+def masses(optima: list[Optimum]) -> Floats:
+    """Each mode's share of the posterior, by Laplace's approximation."""
+    logs = np.array([-mode.value - np.log(mode.curvatures()[0]).sum() / 2 for mode in optima])
+    weights = np.exp(logs - logs.max())
+    return np.asarray(weights / weights.sum())
+
+
+class Optimiser:
+    def __init__(self, setup: Setup, space: Space) -> None:
+        self.setup, self.space = setup, space
+        self._potential = compiled(potential_and_gradient, setup.problem)
+        bounded = np.isfinite(space.lower) | np.isfinite(space.upper)
+        reach = np.where(bounded, 30.0 if space.prior_weight else _REACH, 1e6)
+        usual = [
+            typical(p.default if p.default.shape() in ((), p.shape) and p.kind != "real" else p.prior)
+            for p in setup.learned
+        ]
+        suggested = np.nan_to_num(space.unconstrain(setup.layout.flatten(usual)), posinf=0, neginf=0)
+        self.low, self.high = np.minimum(suggested, 0) - reach, np.maximum(suggested, 0) + reach
+
+    def evaluate(self, v: Floats, start: Sites) -> Optimum:
+        """The potential, with a soft wall outside the box. Hard bounds would send L-BFGS-B's first step to a corner."""
+        value, gradient, inference = self._potential(self.space, v, start, TIGHT)
+        beyond = v - np.clip(v, self.low, self.high)
+        value, gradient = float(value + 5 * beyond @ beyond), gradient + 10 * beyond
+        finite = np.isfinite(value) and np.isfinite(gradient).all()
+        return Optimum(v.copy(), value if finite else np.inf, gradient, inference, int(not finite))
+
+    def at_edge(self, optimum: Optimum) -> Any:
+        return (optimum.v < self.low + 0.1) | (optimum.v > self.high - 0.1)
+
+    def _descend(self, candidates: Floats) -> Optimum:
+        best = min((self.evaluate(v, self.setup.start) for v in candidates), key=lambda point: point.value)
+        failures = 0
+
+        def objective(v: Floats) -> tuple[float, Floats]:
+            nonlocal best, failures
+            point = best if np.array_equal(v, best.v) else self.evaluate(v, best.inference.sites)
+            best, failures = min(best, point, key=lambda p: p.value), failures + point.failures
+            if point.failures:  # A slope back to the best point makes the line search retreat.
+                away = v - best.v
+                rise = 1 + abs(float(best.gradient @ away))
+                return best.value + rise, 2 * rise * away / (away @ away)
+            return point.value, point.gradient
+
+        for _ in range(3 if np.isfinite(best.value) and best.v.size else 0):
+            # The tolerances are absolute, so that neither the units of y nor the number of rows changes them.
+            before = best.value
+            options = {"maxcor": 30, "maxiter": 500, "ftol": 1e-8 / max(abs(before), 1), "gtol": 1e-5, "maxls": 12}
+            scipy.optimize.minimize(objective, best.v, jac=True, method="L-BFGS-B", options=options)
+            if np.abs(best.gradient).max() < 0.02 or before - best.value < 1e-6:
+                break
+        best.failures += failures
+        return best
+
+    def _look_closer(self, best: Optimum) -> list[Optimum]:
+        """A better optimum with a short lengthscale, if a probe shows that there is one."""
+        if not np.isfinite(best.value):
+            return []
+        setup, bar = self.setup, best.value - _SAME_VALUE
+        is_noise = np.array(setup.entry_names()) == "noise"
+
+        def promise(v: Floats) -> float:
+            """Its value once the noise has given up what it explains. The information on log noise is at most 2n."""
+            probe = self.evaluate(v, setup.start)
+            return np.inf if probe.failures else probe.value - max(probe.gradient[is_noise].sum(), 0) ** 2 / 4 / setup.n
+
+        probes = map(self.space.unconstrain, fine_probes(setup, self.space.constrain(best.v)[0]))
+        promises = [(promise(v), v) for v in probes if np.isfinite(v).all()]
+        value, v = min(promises, key=lambda pair: pair[0], default=(np.inf, best.v))
+        return [found] if value < bar and (found := self._descend(v[None])).value < bar else []
+
+    def measure(self, optimum: Optimum) -> None:
+        """The Hessian by differences of the gradient, which reuse its compiled code."""
+
+        def column(axis: int, step: float = 1e-3) -> Floats:
+            for signed in (step, -step):
+                moved = self.evaluate(optimum.v + signed * np.eye(optimum.v.size)[axis], optimum.inference.sites)
+                if not moved.failures:
+                    slope = (moved.gradient - optimum.gradient) / signed
+                    # A period can be known to one part in a million, and needs a step to match.
+                    return column(axis, step / 100) if abs(slope[axis]) * step**2 > 0.1 and step > 1e-8 else slope
+            return np.asarray(np.eye(optimum.v.size)[axis])
+
+        columns = np.array([column(axis) for axis in range(optimum.v.size)]).reshape((optimum.v.size,) * 2)
+        optimum.hessian = (columns + columns.T) / 2
+
+    def search(self, restarts: int, init: dict[str, Any], rng: np.random.Generator, threads: int) -> list[Optimum]:
+        """The distinct optima, best first. It is empty if the objective was nowhere finite."""
+        setup, space = self.setup, self.space
+        first = space.unconstrain(setup.theta(init, space.inside))
+        if not np.isfinite(first).all():
+            names = [name for name, v in zip(setup.entry_names(), first, strict=True) if not np.isfinite(v)]
+            raise InputError(f"init puts {listing(names)} outside the range that the parameter and its prior allow.")
+        starts = [first[None]]
+        for _ in range(restarts - 1 if first.size else 0):
+            drawn = space.unconstrain(draw_theta(setup.learned, setup.layout, rng, _CANDIDATES))
+            starts.append(np.clip(drawn, self.low, self.high))
+        optima: list[Optimum] = []
+        # A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding.
+        with blas_threads(None if setup.plan.solver.uses_blas else 1):
+            ends = in_threads(self._descend, starts, threads)
+            if restarts > 1 or not init:  # A lone start of the caller's asks for the optimum near it.
+                ends += self._look_closer(min(ends, key=lambda optimum: optimum.value))
+        for found in sorted(ends, key=lambda optimum: optimum.value):
+            twin = next((known for known in optima if _same(known, found)), None)
+            if twin:
+                twin.restarts += 1
+            elif np.isfinite(found.value):
+                optima.append(found)
+                if len(optima) == 1 or space.jacobian_weight:
+                    self.measure(found)
+        return optima
+
+
+def _same(known: Optimum, found: Optimum) -> bool:
+    """Two ends of one flat ridge are one optimum."""
+    if abs(known.value - found.value) > _SAME_VALUE:
+        return False
+    apart = known.v - found.v
+    if known.hessian is None:
+        return True
+    eigenvalues, vectors = np.linalg.eigh(known.hessian)
+    return bool((np.where(eigenvalues > FLAT, eigenvalues, 0) * (apart @ vectors) ** 2).sum() < 1)

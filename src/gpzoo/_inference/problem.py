@@ -1,0 +1,61 @@
+"""A model bound to its data, as compiled code sees it: the structure is static, and every number is an argument."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gpzoo._core.nodes import Node, traced
+from gpzoo._core.parameters import bind
+from gpzoo._inference.latent.base import Inference, Method, Rows, Sites
+from gpzoo._inference.solvers.base import Solver
+from gpzoo._model.coordinates import Layout, Space
+from gpzoo.kernels import Kernel
+
+TIGHT = 1e-7
+"""The tolerance of Laplace's and EP's iterations wherever their result is reported or optimised."""
+
+
+class Problem(Node):
+    method: type[Method]
+    cross_validated: bool
+    kernel: Kernel = traced()
+    mean: Any = traced()
+    likelihood: Any = traced()
+    layout: Layout = traced()
+    solver: Solver = traced()
+    rows: Rows = traced()
+    jitter: Any = traced()
+
+    def at(self, values: Sequence[Any], differentiable: bool = False) -> Method:
+        kernel, mean, likelihood = bind((self.kernel, self.mean, self.likelihood), values)
+        return self.method(
+            kernel, mean._at(self.rows.x), likelihood, self.rows, self.solver, self.jitter, differentiable
+        )
+
+
+def log_prior(problem: Problem, space: Space, v: Array) -> tuple[Array, Array]:
+    """θ, and what the prior and the change of variables add to the objective."""
+    theta, jacobian = space.constrain(v)
+    prior, inner = problem.layout.log_prior(jnp.where(space.prior_weight > 0, theta, space.inside))
+    return theta, space.prior_weight * prior + space.jacobian_weight * (jacobian + inner)
+
+
+def potential(problem: Problem, space: Space, v: Array, start: Sites, tolerance: Array) -> tuple[Array, Inference]:
+    """What optimisers minimise and NUTS rolls on."""
+    theta, prior = log_prior(problem, space, v)
+    values = problem.layout.values(theta)
+    inference = problem.at(values).infer(start, tolerance)
+    score = inference.log_evidence
+    if problem.cross_validated:
+        score = problem.at(values, differentiable=True).cross_validation(inference.sites)
+        score = jnp.where(jnp.isfinite(jax.lax.stop_gradient(inference.log_evidence)), score, jnp.nan)
+    return -(score + prior), inference
+
+
+@jax.jit  # So that the optimiser and the sampler share one trace.
+def potential_and_gradient(problem: Problem, space: Space, v: Array, start: Sites, tolerance: Array) -> Any:
+    (value, inference), gradient = jax.value_and_grad(potential, 2, has_aux=True)(problem, space, v, start, tolerance)
+    return value, gradient, inference

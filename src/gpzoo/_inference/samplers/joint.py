@@ -1,0 +1,236 @@
+"""The exact sampler: the true joint posterior of the function and the hyperparameters.
+
+The function is written f = centre(θ) + A(θ) z, as in `_latent/whitening.py`, so that z is nearly N(0, I) and nearly
+independent of θ. Two moves alternate:
+
+- z at fixed θ, in O(n²) a step: Hamiltonian dynamics that rotates exactly under N(0, I), and feels only the remainder.
+- θ, in O(n³) with no gradient: a Crank–Nicolson proposal that leaves a t distribution fitted in warm-up unchanged. Its
+  step adapts anywhere between a random walk and independent draws. z is carried across by the same dynamics while one
+  remainder fades into the other, so that the move is accepted nearly as if z were integrated out.
+
+The sites follow θ: EP's cavities are extrapolated linearly from around the mode, and matched to the likelihood afresh.
+Any fixed rule for the sites leaves the target exact; a good one only makes the chain faster.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gpzoo._core.parameters import bind
+from gpzoo._inference.latent.base import Sites
+from gpzoo._inference.latent.whitening import Whitened, whiten
+from gpzoo._inference.optimise import Optimiser, Optimum
+from gpzoo._inference.problem import Problem, log_prior
+from gpzoo._inference.samplers.chains import Chain, Geometry, StepSize
+from gpzoo._inference.samplers.nuts import dispersed_start
+from gpzoo._model.coordinates import Space
+from gpzoo._runtime.compiling import compiled
+
+_DF = 6.0
+_WIDER = 1.1
+"""Than the posterior, for θ's proposal: a chain sticks wherever the proposal is thinner than the target."""
+_MOST_LEAPS = 40
+_MOST_LEAPS_ALONE = 400
+"""With θ fixed, nothing costs O(n³), and a huge amplitude needs many short steps."""
+_GLIDE = 2.0
+"""The angle that z turns through during a move of θ. A slower change costs less energy."""
+_THETA_ACCEPTANCE = 0.3
+_REACHES = np.array([1.0, 0.7, 1.0])
+"""The iterations in one call of compiled code, and how much of θ's step each takes. A short one gets out of a tail."""
+_TOGETHER = len(_REACHES)
+
+
+class _Guide(NamedTuple):
+    """Two arrays that determine the sites, as linear functions of v near the mode."""
+
+    mode: Any
+    whiten: Any
+    level: Any
+    slopes: Any
+
+
+class _State(NamedTuple):
+    v: Any
+    z: Any
+    log_prior: Any
+    frame: Whitened
+
+
+class _Noise(NamedTuple):
+    """The random numbers of one iteration. NumPy makes them, which saves compiling a generator."""
+
+    momentum: Any
+    length: Any
+    reach: Any
+    proposal: Any
+    gamma: Any
+    thresholds: Any
+
+
+_Fixed = tuple[Problem, Space, _Guide]
+
+
+def _summarise(problem: Problem, theta: Array, sites: Sites) -> tuple[Array, Array]:
+    method = problem.at(problem.layout.values(theta))
+    mean, variance = method.outline(sites)
+    return mean, jnp.log(variance)
+
+
+def _place(fixed: _Fixed, v: Array, z: Array) -> _State:
+    problem, space, guide = fixed
+    theta, prior = log_prior(problem, space, v)
+    method = problem.at(problem.layout.values(theta))
+    offset = jnp.clip(guide.whiten @ (v - guide.mode), -4, 4)
+    mean, log_variance = jax.tree.map(lambda a, b: a + jnp.tensordot(offset, b, 1), guide.level, guide.slopes)
+    return _State(v, z, prior, whiten(method, method.from_outline(mean, jnp.exp(log_variance))))
+
+
+def _remainder(fixed: _Fixed, state: _State) -> Any:
+    problem, space, _ = fixed
+    likelihood = bind(problem.likelihood, problem.layout.values(space.constrain(state.v)[0]))
+    return lambda z: state.frame.remainder(likelihood, problem.rows, z)
+
+
+def _log_marginal(state: _State) -> Array:
+    """The log target, apart from N(z | 0, I) and the remainder."""
+    return jnp.asarray(state.log_prior + state.frame.log_mass)
+
+
+def _probability(log_ratio: Array) -> Array:
+    return jnp.nan_to_num(jnp.exp(jnp.minimum(log_ratio, 0.0)))
+
+
+def _glide(start: Any, end: Any, z: Array, p: Array, angle: Array, leaps: Array) -> tuple[Array, Array]:
+    """Hamiltonian dynamics while the remainder fades from `start` to `end`: the new z, and the fall in energy.
+
+    The schedule is symmetric and each step keeps volume, so the reverse move undoes this one.
+    """
+
+    def rotate(z: Array, p: Array) -> tuple[Array, Array]:
+        return z * jnp.cos(angle / 2) + p * jnp.sin(angle / 2), p * jnp.cos(angle / 2) - z * jnp.sin(angle / 2)
+
+    def leap(index: Array, phase: tuple[Array, Array]) -> tuple[Array, Array]:
+        (z, p), share = rotate(*phase), (index + 0.5) / leaps
+        force = jax.grad(start if start is end else lambda z: (1 - share) * start(z) + share * end(z))(z)
+        return rotate(z, p + angle * force)
+
+    new_z, new_p = jax.lax.fori_loop(0, leaps, leap, (z, p))
+    return new_z, end(new_z) - start(z) + (z**2 + p**2 - new_z**2 - new_p**2).sum() / 2
+
+
+def _leaps(turn: float, angle: Array, most: int = _MOST_LEAPS) -> Array:
+    return jnp.minimum(jnp.ceil(turn / angle), most).astype(int)
+
+
+def _move_function(fixed: _Fixed, state: _State, size: Array, noise: _Noise) -> tuple[_State, Array]:
+    remainder = _remainder(fixed, state)
+    leaps = _leaps(1.5, size, _MOST_LEAPS if noise.proposal.size else _MOST_LEAPS_ALONE)
+    z, gain = _glide(remainder, remainder, state.z, noise.momentum[0], size * noise.length, leaps)
+    chance = _probability(gain)
+    return state._replace(z=jnp.where(noise.thresholds[0] < chance, z, state.z)), chance
+
+
+def _move_theta(fixed: _Fixed, state: _State, geometry: Geometry, sizes: Array, noise: _Noise) -> tuple[_State, Array]:
+    def log_reference(w: Array) -> Array:
+        return -(_DF + w.size) / 2 * jnp.log1p(w @ w / _DF)
+
+    root = _WIDER * geometry.root
+    w, size, angle = jnp.linalg.solve(root, state.v - geometry.centre), sizes[1] * noise.reach, sizes[0] / 2
+    new = jnp.sqrt(1 - size**2) * w + size * jnp.sqrt((_DF + w @ w) / (2 * noise.gamma)) * noise.proposal
+    moved = _place(fixed, geometry.centre + root @ new, state.z)
+    ends = _remainder(fixed, state), _remainder(fixed, moved)
+    z, gain = _glide(*ends, state.z, noise.momentum[1], angle, _leaps(_GLIDE, angle))
+    chance = _probability(gain + _log_marginal(moved) - _log_marginal(state) + log_reference(w) - log_reference(new))
+    return jax.lax.cond(noise.thresholds[1] < chance, lambda: moved._replace(z=z), lambda: state), chance
+
+
+def _iterate(fixed: _Fixed, state: _State, geometry: Geometry, sizes: Array, noises: _Noise) -> tuple[_State, Any]:
+    def once(state: _State, noise: _Noise) -> tuple[_State, Array]:
+        theta_chance = jnp.ones(())
+        if noise.proposal.size:
+            state, theta_chance = _move_theta(fixed, state, geometry, sizes, noise)
+        state, chance = _move_function(fixed, state, sizes[0], noise)
+        return state, jnp.stack([chance, theta_chance])
+
+    state, chances = jax.lax.scan(once, state, noises)
+    lp = _log_marginal(state) + _remainder(fixed, state)(state.z) - (state.z**2).sum() / 2
+    return state, (state.frame.function(fixed[0].likelihood, state.z), lp, chances.mean(0))
+
+
+class _Joint(Chain):
+    def __init__(self, iterate: Any, state: _State, free: int, rows: int, rng: np.random.Generator) -> None:
+        self.rows, self.proposes = rows, free > 0
+        self.iterate, self.state, self.free, self.rng = iterate, state, free, rng
+        self.step_sizes = (StepSize(0.3, largest=np.pi / 2), StepSize(0.9, largest=1.0))
+        self.acceptance = 0.5
+
+    def _repeats(self) -> int:
+        """Calls for each draw that is kept: enough for θ to forget most of where it was."""
+        forgotten = self.acceptance * (1 - math.sqrt(1 - self.step_sizes[1].value(False) ** 2))
+        return min(math.ceil((1 + 0.1 * self.free) / (_TOGETHER * forgotten + 1e-9)), 1 + self.free)
+
+    def advance(self, geometry: Geometry, target: float | None, most: int) -> dict[str, Any]:
+        last = [self._call(geometry, target) for _ in range(self._repeats())][-1]
+        return {name: np.asarray(value)[None] for name, value in last.items()}
+
+    def _call(self, geometry: Geometry, target: float | None) -> dict[str, Any]:
+        rng, k = self.rng, _TOGETHER
+        noises = _Noise(
+            rng.standard_normal((k, 2, *self.state.z.shape)),
+            rng.uniform(0.5, 1.3, k),
+            _REACHES,
+            rng.standard_normal((k, self.free)),
+            rng.gamma((_DF + self.free) / 2, size=k),
+            rng.random((k, 2)),
+        )
+        sizes = np.array([size.value(target is not None) for size in self.step_sizes])
+        self.state, (f, lp, chances) = self.iterate(self.state, geometry, sizes, noises)
+        if target is not None:
+            self.step_sizes[0].learn(chances[0], target)
+            self.step_sizes[1].learn(chances[1], _THETA_ACCEPTANCE)
+            self.acceptance += 0.05 * (chances[1] - self.acceptance)
+        return {
+            "v": self.state.v,
+            "f": f[: self.rows],
+            "lp": lp,
+            "jitter": self.state.frame.jitter,
+            "acceptance_rate": chances[0],
+            "hyper_acceptance_rate": chances[1],
+            "step_size": sizes[0],
+        }
+
+
+def _guide(optimiser: Optimiser, mode: Optimum, free: bool) -> _Guide:
+    summarise, root = compiled(_summarise, optimiser.setup.problem), mode.root()
+
+    def summary(point: Optimum) -> Any:
+        point = mode if point.failures else point
+        return summarise(optimiser.space.constrain(point.v)[0], point.inference.sites)
+
+    level = summary(mode)
+    slopes = [np.zeros((len(root), *part.shape)) for part in level]
+    for axis in range(len(root) if free else 0):
+        up, down = (
+            summary(optimiser.evaluate(mode.v + side * root[:, axis], mode.inference.sites)) for side in (1, -1)
+        )
+        for slope, high, low in zip(slopes, up, down, strict=True):
+            slope[axis] = (high - low) / 2
+    return _Guide(mode.v, np.linalg.inv(root), level, tuple(slopes))
+
+
+def joint_chains(
+    optimiser: Optimiser, modes: list[Optimum], rngs: list[np.random.Generator], free: bool
+) -> list[Chain]:
+    """Chains for the function, and for the hyperparameters too if they are `free`."""
+    fixed = (optimiser.setup.problem, optimiser.space, _guide(optimiser, modes[0], free))
+    place, iterate = compiled(_place, fixed), compiled(_iterate, fixed)
+    chains: list[Chain] = []
+    for index, rng in enumerate(rngs):
+        v = dispersed_start(optimiser, modes[index % len(modes)], rng).v if free else modes[0].v
+        state = place(v, 0.5 * rng.standard_normal(optimiser.setup.start.mean.shape))
+        chains.append(_Joint(iterate, state, v.size if free else 0, optimiser.setup.n, rng))
+    return chains

@@ -1,0 +1,115 @@
+"""Weight space: K = ΦΦᵀ with M features, in O(nM² + M³). With A = I + ΦᵀD⁻¹Φ, the weights have covariance A⁻¹."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import cho_solve, solve_triangular
+
+from gpzoo._inference.solvers.base import (
+    Covariance,
+    Density,
+    Factor,
+    Predictor,
+    Solver,
+    by_row,
+    constant,
+    gaussian,
+    inner,
+    prior,
+    with_gradient,
+)
+from gpzoo.kernels import Categorical, Kernel
+
+
+class Woodbury(Factor):
+    def __init__(self, phi: Array, d: Array) -> None:
+        self.phi, self.d = phi, d
+        scaled = phi / jnp.sqrt(d)[:, None]
+        precision = scaled.T @ scaled + jnp.eye(phi.shape[1])
+        self.lower = jnp.linalg.cholesky(precision)
+        pivots = jnp.diag(self.lower)
+        self.log_det = jnp.log(d).sum() + 2 * jnp.log(pivots).sum()
+        self.lost = (jnp.diag(precision) / pivots**2).max()
+        """The factor by which cancellation has magnified rounding."""
+
+    def weights(self, v: Array) -> Array:
+        return cho_solve((self.lower, True), self.phi.T @ (v / by_row(self.d, v)))
+
+    def root(self) -> Array:
+        """R with RᵀR the covariance of the weights."""
+        return solve_triangular(self.lower, jnp.eye(len(self.lower)), lower=True)
+
+    def solve(self, v: Array) -> Array:
+        return (v - self.phi @ self.weights(v)) / by_row(self.d, v)
+
+    def inverse_diagonal(self) -> Array:
+        return (1 - ((self.phi @ self.root().T) ** 2).sum(1) / self.d) / self.d
+
+
+class FeatureCovariance(Covariance):
+    def __init__(
+        self, kernel: Kernel, x: Array, jitter: Array | float, basis: Callable[[Kernel, Array], Array], complete: bool
+    ) -> None:
+        super().__init__(kernel, x, jitter)
+        self.basis = basis
+        self.complete = complete
+        """Whether the features span the kernel at new rows too."""
+        self.phi = basis(kernel, x)
+
+    def _times(self, v: Array) -> Array:
+        return self.phi @ (self.phi.T @ v)
+
+    def _factor(self, d: Array) -> Woodbury:
+        return Woodbury(self.phi, d)
+
+    def smooth(self, factor: Factor, r: Array) -> tuple[Array, Array]:
+        # Φw directly: going through α would magnify its rounding by the largest eigenvalue of K.
+        assert isinstance(factor, Woodbury)
+        fitted = self.phi @ factor.weights(r)
+        alpha = (r - fitted) / factor.d
+        return alpha, fitted + self.nugget * alpha
+
+    def _log_density(self, r: Array, d: Array) -> Density:
+        phi, variance, residual = constant((self.phi, d, r))
+        factor = Woodbury(phi, variance)
+        weights, root = factor.weights(residual), factor.root()
+        alpha = (residual - phi @ weights) / variance
+        value = gaussian(alpha**2 @ variance + weights @ weights, factor.log_det, len(r))
+        solved = phi @ (root.T @ root) / variance[:, None]  # (K + D)⁻¹Φ
+        inverse_diagonal = (1 - (solved * phi).sum(1)) / variance
+        through_features = ((alpha[:, None] * weights - solved) * self.phi).sum()
+        surrogate = through_features + 0.5 * (alpha**2 - inverse_diagonal) @ d - alpha @ r
+        error = jnp.where(jnp.isfinite(value), factor.lost / 1e11, jnp.inf)
+        return Density(with_gradient(jnp.where(error <= 1e3, value, jnp.nan), surrogate), error)
+
+    def _predictor(self, r: Array, d: Array) -> Predictor:
+        factor = self._factor(d)
+        weights, root = factor.weights(r), factor.root()
+
+        def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
+            phi = self.basis(kernel, new).T
+            spread = inner(root @ phi, root @ phi, joint)
+            return weights @ phi, spread if self.complete else spread + prior(kernel, new, joint) - inner(
+                phi, phi, joint
+            )
+
+        return predict
+
+
+def own_features(kernel: Kernel, x: Array) -> Array:
+    features = kernel._features(x)
+    assert features is not None
+    return features
+
+
+class FeatureSpace(Solver):
+    name: ClassVar[str] = "features"
+    estimates_error: ClassVar[bool] = True
+    has_weights: ClassVar[bool] = True
+
+    def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
+        # An unseen level has no feature of its own.
+        complete = not any(isinstance(part, Categorical) for part in kernel._walk())
+        return FeatureCovariance(kernel, x, jitter, own_features, complete)

@@ -1,0 +1,207 @@
+"""A stationary kernel on a regular grid of m cells with u gaps: exact, in O(m² + u²m) time and O(um) memory.
+
+T is the Toeplitz covariance of the whole grid, noise included, and P its inverse. With the gaps at u,
+K⁻¹ = P − P[:, u] P[u, u]⁻¹ P[u, :] and log|K| = log|T| + log|P[u, u]|. Durbin's recursion gives P's first column,
+and from it the Gohberg–Semencul formula applies P by FFT.
+"""
+
+import functools
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from gpzoo._core.nodes import traced
+from gpzoo._core.parameters import Floats
+from gpzoo._inference.solvers import dense
+from gpzoo._inference.solvers.base import (
+    IGNORED,
+    Covariance,
+    Density,
+    Factor,
+    Solver,
+    constant,
+    gaussian,
+    with_gradient,
+)
+from gpzoo._native import calls as _native
+from gpzoo.kernels import Kernel
+
+_MOST_FOR_FALLBACK = 2048
+"""Up to this many cells, an evaluation that loses accuracy is redone densely. Beyond it, a bad one gives NaN."""
+
+
+def find_grid(x: Floats) -> tuple[Any, float, str] | None:
+    """Each point's cell, the step, and a remark, if the points are distinct and lie on a regular grid."""
+    ordered = np.sort(x)
+    gaps = np.diff(ordered)
+    if len(x) < 2 or gaps.min() <= 1e-7 * (ordered[-1] - ordered[0]):
+        return None
+    step = (ordered[-1] - ordered[0]) / np.round(gaps / gaps.min()).sum()
+    cells = np.round((x - ordered[0]) / step)
+    rounding = min(4 * np.spacing(np.abs(x).max()) + 1e-14 * np.ptp(x), 1e-7 * step)
+    if np.abs(x - ordered[0] - step * cells).max() <= rounding:
+        return cells.astype(int), float(step), ""
+    decimals = next((places for places in range(3, 10) if np.array_equal(np.round(x, places), x)), None)
+    for phase in (0.5, 0.0) if decimals else ():
+        months = np.round(12 * x - phase)
+        moved = np.abs((months + phase) / 12 - x).max()
+        if moved <= 0.5001 * 10.0 ** -(decimals or 0) and len(np.unique(months)) == len(x):
+            return (months - months.min()).astype(int), 1 / 12, f" (rounded months, moved by at most {moved:.1g})"
+    return None
+
+
+class Grid(Solver):
+    position: int
+    """The column of x that the kernel acts on."""
+    cells: Any = traced()
+    """Each row's cell. A padding row's lies outside the grid."""
+    gaps: Any = traced()
+    """The empty cells in order, padded in the same way."""
+    m: Any = traced()
+    step: Any = traced()
+    size: int
+    """The length of the arrays: at least m, and shared by grids of nearly the same length."""
+
+    name: ClassVar[str] = "grid"
+    is_wide: ClassVar[bool] = True
+    estimates_error: ClassVar[bool] = True
+
+    def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
+        return _GridCovariance(self, kernel, x, jitter)
+
+    def spread(self, v: Array) -> Array:
+        """From rows to cells, along the last axis."""
+        return jnp.zeros((*v.shape[:-1], self.size)).at[..., self.cells].set(v, mode="drop")
+
+    def gather(self, v: Array, fill: float = 0.0) -> Array:
+        return jnp.take(v, self.cells, axis=-1, mode="fill", fill_value=fill)
+
+    def fft(self, v: Array) -> Array:
+        return jnp.fft.rfft(v, 2 * self.size)
+
+    def ifft(self, spectrum: Array) -> Array:
+        return jnp.where(jnp.arange(self.size) < self.m, jnp.fft.irfft(spectrum)[..., : self.size], 0.0)
+
+
+class _Inverse(Factor):
+    """K⁻¹, acting on vectors over the cells that are zero in the gaps."""
+
+    def __init__(self, grid: Grid, covariances: Array, noise: Array) -> None:
+        column = covariances.at[0].add(noise)
+        self.grid, self.column, self.noise = grid, column, noise
+        self.first, self.last, log_det, rows = _native.toeplitz(column, grid.m, grid.gaps)
+        self.factors = grid.fft(jnp.stack([self.first, self.last]))
+        self.spectrum = 2 * grid.fft(column).real - column[0]
+        self.observed = grid.spread(jnp.ones(len(grid.cells)))
+        corner = jnp.take(rows, grid.gaps, axis=1, mode="fill", fill_value=0.0) + jnp.diag(1.0 * (grid.gaps >= grid.m))
+        lower = jax.lax.linalg.cholesky(corner, symmetrize_input=False)
+        # An FFT straight after a triangular solve trips a layout check in XLA's CPU backend, so multiply instead.
+        self.low_rank = solve_triangular(lower, jnp.eye(len(lower)), lower=True) @ rows
+        self.log_det = log_det + 2 * jnp.log(jnp.diag(lower)).sum()
+
+    def apply(self, v: Array) -> Array:
+        return self._apply(v, self.grid.fft(v), self.factors)
+
+    def _apply(self, v: Array, spectrum: Array, factors: Array) -> Array:
+        grid = self.grid
+        halves = factors * grid.fft(grid.ifft(factors.conj() * spectrum[..., None, :]))
+        whole = grid.ifft(halves[..., 0, :] - halves[..., 1, :]) / self.first[0]
+        return self.observed * (whole - (v @ self.low_rank.T) @ self.low_rank)
+
+    def residual(self, v: Array, solved: Array) -> Array:
+        return v - self.observed * self.grid.ifft(self.spectrum * self.grid.fft(solved))
+
+    def solve(self, v: Array) -> Array:
+        # The formula is not backward stable; a step of refinement restores the digits that predictions need.
+        v = self.grid.spread(v.T)
+        solved = self.apply(v)
+        return self.grid.gather(solved + self.apply(self.residual(v, solved))).T
+
+    def inverse_diagonal(self) -> Array:
+        whole = jnp.cumsum(self.first**2 - self.last**2) / self.first[0]
+        return self.grid.gather(whole - (self.low_rank**2).sum(0), fill=1 / IGNORED)
+
+    def density_parts(self, y: Array) -> tuple[Array, Array, Array]:
+        """α = K⁻¹y, αᵀKα, and the derivative in each entry of T's first column.
+
+        The last is the sums along the diagonals of ½(ααᵀ − K⁻¹). Transforms go together wherever they can, because XLA
+        plans each call anew, which for a short series costs three times the transform.
+        """
+        grid = self.grid
+        ends = jnp.stack([self.first, self.last])
+        spectra = grid.fft(jnp.vstack([ends, (grid.m - jnp.arange(grid.size)) * ends, y]))
+        alpha = self._apply(y, spectra[4], spectra[:2])
+
+        def power(rows: Array) -> Array:
+            transformed = grid.fft(rows)
+            return transformed.real**2 + transformed.imag**2
+
+        powers = power(jnp.vstack([alpha, self.low_rank[:8]]))
+        weighted = (spectra[0].conj() * spectra[2] - spectra[1].conj() * spectra[3]) / self.first[0]
+        total = functools.reduce(jnp.add, powers)
+        if len(grid.gaps) > 8:
+            others = self.low_rank[8:].reshape(-1, 8, grid.size)
+            total = jax.lax.scan(lambda total, rows: (total + power(rows).sum(0), None), total, others)[0]
+        own, gradient = grid.ifft(jnp.stack([powers[0], total - weighted])) * np.append(0.5, np.ones(grid.size - 1))
+        return alpha, 2 * own @ self.column, gradient
+
+
+class _GridCovariance(Covariance):
+    def __init__(self, grid: Grid, kernel: Kernel, x: Array, jitter: Array | float) -> None:
+        super().__init__(kernel, x, jitter)
+        self.grid = grid
+        lags = jnp.zeros((grid.size, x.shape[1])).at[:, grid.position].set(grid.step * jnp.arange(grid.size))
+        self.column = jnp.where(jnp.arange(grid.size) < grid.m, kernel._gram(lags[:1], lags)[0], 0.0)
+
+    def _times(self, v: Array) -> Array:
+        grid = self.grid
+        spectrum = 2 * grid.fft(self.column).real - self.column[0]
+        return grid.gather(grid.ifft(spectrum * grid.fft(grid.spread(v))))
+
+    def _factor(self, d: Array) -> _Inverse:
+        return _Inverse(self.grid, self.column, d[0])
+
+    def smooth(self, factor: Any, r: Array) -> tuple[Array, Array]:
+        # Not refined: leave-one-out divides α by the inverse's diagonal, which is not either.
+        alpha = self.grid.gather(factor.apply(self.grid.spread(r)))
+        return alpha, r - (factor.noise - self.nugget) * alpha
+
+    def _halves(self, factor: Any, cross: Array) -> tuple[Array, Array]:
+        # With v ≈ K⁻¹k, the form 2kᵀv − vᵀKv is wrong only to second order in v's error.
+        cells = self.grid.spread(cross.T)
+        solved = factor.apply(cells)
+        return solved.T, (cells + factor.residual(cells, solved)).T
+
+    def _log_density(self, r: Array, d: Array) -> Density:
+        grid, live = self.grid, self.column.at[0].add(d[0])
+        column, residuals = constant((live, r))
+        y, inverse = grid.spread(residuals), _Inverse(grid, *constant((self.column, d[0])))
+        self.last_factor = inverse
+        alpha, quadratic, gradient = inverse.density_parts(y)
+        correction = y @ alpha - quadratic
+        error = jnp.abs(correction) / (1e-5 + 1e-8 * jnp.abs(y @ alpha))
+        error = jnp.where(jnp.isfinite(error + inverse.log_det), error, jnp.inf)
+        padding = (grid.cells >= grid.m).sum() * np.log(IGNORED)
+        value = gaussian(y @ alpha + correction, inverse.log_det + padding, len(r))
+        fast = value, grid.gather(alpha), gradient
+        if grid.size <= _MOST_FOR_FALLBACK:
+            value, alpha, gradient = jax.lax.cond(error <= 1, lambda: fast, lambda: self._densely(column, residuals))
+        else:
+            value, alpha, gradient = jnp.where(error <= 1e3, value, jnp.nan), *fast[1:]
+        return Density(with_gradient(value, gradient @ live - alpha @ r), error)
+
+    def _densely(self, column: Array, r: Array) -> tuple[Array, Array, Array]:
+        cells, rows = self.grid.cells, jnp.arange(len(r))
+        real = cells < self.grid.m
+        lags = jnp.where(real[:, None] & real, jnp.abs(cells[:, None] - cells), self.grid.size)
+        matrix = jnp.take(column, lags, mode="fill", fill_value=0.0)
+        value, alpha, inverse = dense.solve_all(matrix, column[0], r, jnp.where(real, 0.0, IGNORED))
+        return (
+            value,
+            alpha,
+            jnp.zeros_like(column).at[lags].add(dense.cotangent(alpha, inverse, rows, rows), mode="drop"),
+        )

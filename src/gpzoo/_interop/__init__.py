@@ -1,0 +1,1 @@
+"""A model for NumPyro, and a fit's draws for ArviZ."""

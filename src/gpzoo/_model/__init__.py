@@ -1,0 +1,1 @@
+"""A model as the user declares it, and that declaration bound to data."""

@@ -1,0 +1,147 @@
+"""All learned parameters as one flat vector θ, and the unconstrained coordinates v that optimisers and samplers use."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions.transforms import biject_to
+
+from gpzoo._core.nodes import Node, traced
+from gpzoo._core.parameters import DOMAINS, Floats, Learned, draw, support, typical
+
+
+class _Block(NamedTuple):
+    start: int
+    stop: int
+    shape: tuple[int, ...]
+    structured: bool
+    """A matrix or a simplex: θ holds its unconstrained form, since no box describes it."""
+
+
+class Layout(Node):
+    """Where each parameter lies in θ, and its prior. Normal and log-normal priors are evaluated in one operation."""
+
+    blocks: tuple[_Block, ...]
+    priors: Any = traced()
+    normals: Any = traced()
+    """Rows of location, scale, whether the prior is normal or log-normal, and whether it is the latter."""
+
+    @classmethod
+    def of(cls, learned: Sequence[Learned]) -> "Layout":
+        blocks: list[_Block] = []
+        priors, normals = [], [np.zeros((4, 0))]
+        for parameter in learned:
+            prior, structured = parameter.prior, support(parameter.prior) is None
+            size = math.prod(biject_to(prior.support).inverse_shape(parameter.shape) if structured else parameter.shape)
+            start = blocks[-1].stop if blocks else 0
+            blocks.append(_Block(start, start + size, parameter.shape, structured))
+            is_normal = type(prior) in (dist.Normal, dist.LogNormal)
+            rows = (prior.loc, prior.scale, 1, type(prior) is dist.LogNormal) if is_normal else (0, 1, 0, 0)
+            normals.append(np.array([np.broadcast_to(np.ravel(row), size) for row in rows], float))
+            priors.append(None if is_normal else prior)
+        return cls(tuple(blocks), tuple(priors), np.hstack(normals))
+
+    @property
+    def size(self) -> int:
+        return self.blocks[-1].stop if self.blocks else 0
+
+    def values(self, theta: Any) -> list[Any]:
+        """Each parameter's value. θ may be a NumPy or a JAX array, and may have leading axes."""
+        values = []
+        for block, prior in zip(self.blocks, self.priors, strict=True):
+            part = theta[..., block.start : block.stop]
+            if block.structured:
+                with jax.enable_x64(True):
+                    value = biject_to(prior.support)(part)
+                values.append(np.asarray(value) if isinstance(theta, np.ndarray) else value)
+            else:
+                values.append(part.reshape(theta.shape[:-1] + block.shape))
+        return values
+
+    def flatten(self, values: Sequence[Any], batch: tuple[int, ...] = ()) -> Floats:
+        parts = [np.zeros((*batch, 0))]
+        for block, prior, value in zip(self.blocks, self.priors, values, strict=True):
+            value = np.broadcast_to(np.asarray(value, float), batch + block.shape)
+            if block.structured:
+                with jax.enable_x64(True):
+                    value = np.asarray(biject_to(prior.support).inv(value))
+            parts.append(value.reshape(*batch, -1))
+        return np.concatenate(parts, axis=-1)
+
+    def log_prior(self, theta: Array) -> tuple[Array, Array]:
+        """log p(θ), and the log Jacobian of the structured parameters."""
+        location, scale, is_normal, is_log = self.normals
+        logs = jnp.log(jnp.where(is_log > 0, theta, 1.0))
+        z = (jnp.where(is_log > 0, logs, theta) - location) / scale
+        total, jacobian = (is_normal * (-(z**2) / 2 - jnp.log(scale * np.sqrt(2 * np.pi)) - logs)).sum(), jnp.zeros(())
+        for block, prior, value in zip(self.blocks, self.priors, self.values(theta), strict=True):
+            if prior is not None:
+                total += prior.log_prob(value).sum()
+            if block.structured:
+                jacobian += biject_to(prior.support).log_abs_det_jacobian(theta[block.start : block.stop], value).sum()
+        return total, jacobian
+
+
+class Space(NamedTuple):
+    """The map from v to θ, and which terms join the evidence. It is all data, so every method shares compiled code."""
+
+    lower: Any
+    upper: Any
+    shift: Any
+    stretch: Any
+    prior_weight: Any
+    jacobian_weight: Any
+    inside: Any
+    """A θ at which the prior is finite, to evaluate it at when it has no weight."""
+
+    def constrain(self, v: Any) -> tuple[Any, Any]:
+        """θ and the log Jacobian, for NumPy or JAX arrays."""
+        xp = v.__array_namespace__()
+        u, below, above = self.shift + self.stretch * v, xp.isfinite(self.lower), xp.isfinite(self.upper)
+        lower, upper = xp.where(below, self.lower, 0.0), xp.where(above, self.upper, 0.0)
+        bounded = xp.where(below | above, u, 0.0)
+        log_share = -xp.logaddexp(0.0, -bounded)
+        one_sided = xp.where(below, lower + xp.exp(bounded), xp.where(above, upper - xp.exp(bounded), u))
+        theta = xp.where(below & above, lower + (upper - lower) * xp.exp(log_share), one_sided)
+        width = xp.log(xp.where(below & above, upper - lower, 1.0))
+        return theta, (xp.where(below & above, width + 2 * log_share - bounded, bounded) + xp.log(self.stretch)).sum(-1)
+
+    def unconstrain(self, theta: Floats) -> Floats:
+        below, above = np.isfinite(self.lower), np.isfinite(self.upper)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            from_lower, from_upper = np.log(theta - self.lower), np.log(self.upper - theta)
+            u = np.where(below, from_lower - np.where(above, from_upper, 0), np.where(above, from_upper, theta))
+        return np.asarray((u - self.shift) / self.stretch)
+
+
+def draw_theta(learned: Sequence[Learned], layout: Layout, rng: np.random.Generator, n: int) -> Floats:
+    return layout.flatten([draw(parameter.prior, rng, n) for parameter in learned], (n,))
+
+
+def make_space(learned: Sequence[Learned], layout: Layout, hyper: str) -> Space:
+    """Empirical Bayes ranges over each parameter's whole domain, and the others over the prior's support.
+
+    v = 0 is the prior's median. A unit of v is a factor of e, or for an unbounded parameter the prior's spread.
+    """
+    uses_prior = hyper in ("map", "bayes")
+    bounds, spreads = [np.zeros((2, 0))], [np.zeros(0)]
+    for parameter, block in zip(learned, layout.blocks, strict=True):
+        size, spread = block.stop - block.start, np.ones(1)
+        box = support(parameter.prior) if uses_prior else DOMAINS[parameter.kind][:2]
+        if block.structured or box is None:
+            box = (-np.inf, np.inf)
+        elif not (np.isfinite(box[0]).any() or np.isfinite(box[1]).any()):
+            quartiles = np.quantile(draw(parameter.prior, np.random.default_rng(0), 255), [0.25, 0.75], axis=0)
+            spread = np.ravel(quartiles[1] - quartiles[0]) / 1.35
+        bounds.append(np.array([np.broadcast_to(np.ravel(side), size) for side in box], float))
+        spreads.append(np.broadcast_to(spread, size))
+    middle = layout.flatten([typical(parameter.prior) for parameter in learned])
+    lower, upper = np.hstack(bounds)
+    weights = np.float64(uses_prior), np.float64(hyper == "bayes")
+    space = Space(lower, upper, np.zeros(layout.size), np.ones(layout.size), *weights, middle)
+    return space._replace(shift=space.unconstrain(middle), stretch=np.concatenate(spreads))

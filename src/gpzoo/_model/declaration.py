@@ -1,0 +1,47 @@
+"""The declarative model."""
+
+import html
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.nodes import arguments, show
+from gpzoo._core.parameters import checked
+from gpzoo._data.inputs import SECONDS
+from gpzoo.kernels import Kernel
+from gpzoo.likelihoods import Gaussian, Likelihood
+from gpzoo.means import _Mean
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Declaration:
+    """The parts of a model, checked. `gz.GP` adds the methods that need inference, and describes each part."""
+
+    kernel: Kernel
+    likelihood: Likelihood = field(default_factory=Gaussian)
+    mean: Any = None
+    time_unit: str = "year"
+    transform: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, Kernel):
+            raise InputError(f"A GP needs a kernel, such as kernels.SquaredExponential(), not {self.kernel!r}.")
+        if not isinstance(self.likelihood, Likelihood):
+            raise InputError(f"A GP needs a likelihood, such as likelihoods.Gaussian(), not {self.likelihood!r}.")
+        if self.time_unit not in SECONDS:
+            raise unknown("time_unit", self.time_unit, SECONDS)
+        if self.transform not in (None, "log"):
+            raise unknown("transform", self.transform, ["log"])
+        if self.transform and not isinstance(self.likelihood, Gaussian):
+            raise InputError('transform="log" needs a Gaussian likelihood. Gamma and Poisson have a log link already.')
+        if not isinstance(self.mean, _Mean):
+            object.__setattr__(self, "mean", checked(self.mean, "real", "The GP's mean", vector=False))
+        self.likelihood._check_mean(self.mean)
+
+    def __repr__(self) -> str:
+        lines = [f"{name}={show(value)}," for name, value in arguments(self).items()]
+        lines[0] = lines[0].replace(") + ", ")\n    + ")
+        return "GP(\n    " + "\n    ".join(lines) + "\n)"
+
+    def _repr_html_(self) -> str:
+        return f"<pre style='white-space: pre-wrap'>{html.escape(repr(self))}</pre>"

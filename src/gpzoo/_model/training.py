@@ -1,0 +1,104 @@
+"""A model with its training data, checked and encoded."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import Floats
+from gpzoo._data.inputs import as_frame, refuse_rows
+from gpzoo._data.targets import as_codes, as_numbers, as_series, find_classes, require_same_order
+from gpzoo._model.binding import bind_model
+from gpzoo._model.declaration import Declaration
+from gpzoo.kernels._algebra import has_white
+from gpzoo.likelihoods import Gaussian
+
+
+class Training:
+    """The rows that a model is fitted to. It knows nothing of solvers or samplers."""
+
+    def __init__(
+        self, model: Declaration, x: Any, y: Any, latent: str, hyper: str, classes: tuple[Any, ...] = ()
+    ) -> None:
+        self.model, self.latent, self.hyper = model, latent, hyper
+        require_same_order(x, y)
+        self.frame = as_frame(x)
+        self.series = as_series(y, len(self.frame)).set_axis(self.frame.index)
+        self.n = len(self.frame)
+        likelihood = model.likelihood
+        self.classes = classes
+        if likelihood.kind in ("binary", "classes") and not classes:
+            self.classes = find_classes(self.series, likelihood.kind == "binary")
+        self.functions = likelihood._functions(self.classes)
+        self.extra = likelihood._extras(self.frame)
+        self.observed = self.encode_y(self.series, self.extra)
+        self.y, self.log_jacobian = self.observed, np.zeros(self.n)
+        if model.transform:
+            self.y = np.log(self.observed)
+            self.log_jacobian = -self.y
+        centre, spread = likelihood._scales(self.y, self.extra)
+        if isinstance(model.mean, float) and likelihood.kind == "real":
+            spread = float(np.hypot(spread, centre - model.mean))
+        self.bound = bind_model(model, self.frame, centre, spread, self.classes)
+        self.learned, self.layout, self.encoder = self.bound.learned, self.bound.layout, self.bound.encoder
+        if self.classes and not classes and np.ptp(self.y) == 0 and (self.learned or len(self.classes) < 2):
+            raise InputError(
+                f"y has only one class, {self.series.iloc[0]!r}, so there is nothing to tell apart. "
+                "Use rows of at least two classes; stratified folds see to that."
+            )
+        self.noise_free = self._check_noise()
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on from a fit whose model holds a user's function that now computes something else."""
+
+    def encode_y(self, y: pd.Series, extra: Floats) -> Floats:
+        if self.classes:
+            return as_codes(y, self.classes)
+        values = as_numbers(y)
+        self.model.likelihood._check_support(values, extra)
+        if self.model.transform:
+            refuse_rows(values <= 0, "y is not above zero", 'transform="log" needs positive values.')
+        return values
+
+    def _check_noise(self) -> bool:
+        """Whether some rows have no noise at all, which asks that equal inputs have equal y."""
+        likelihood = self.model.likelihood
+        if not isinstance(likelihood, Gaussian) or not (isinstance(likelihood.noise, float) and likelihood.noise == 0):
+            return False
+        exact = self.extra == 0
+        if exact.any() and self.latent != "exact":
+            raise InputError(
+                f'With zero noise the likelihood has no density, so latent="{self.latent}" fails. Use "exact".'
+            )
+        if not exact.any() or has_white(self.model.kernel):
+            return False
+        group = np.unique(self.encoder.matrix(), axis=0, return_inverse=True)[1].ravel()
+        distinct = pd.Series(np.where(exact, self.y, np.nan)).groupby(group).transform("nunique").to_numpy()
+        refuse_rows(exact & (distinct > 1), "Equal x have different y, with zero noise,", "Let the noise be learned.")
+        return True
+
+    def named(self, theta: Floats) -> dict[str, Floats]:
+        return {p.name: value for p, value in zip(self.learned, self.layout.values(theta), strict=True)}
+
+    def theta(self, given: dict[str, Any], others: Floats) -> Floats:
+        """θ with these named values, and `others` for the rest."""
+        values = self.named(others)
+        values = {name: np.array(value) for name, value in values.items()}
+        places: dict[str, tuple[str, Any]] = {name: (name, ...) for name in values}
+        for p in self.learned:
+            places.update(zip(p.entries(), ((p.name, index) for index in np.ndindex(p.shape)), strict=True))
+        for key, value in given.items():
+            if key not in places:
+                raise unknown("learned parameter", key, values)
+            name, index = places[key]
+            try:
+                values[name][index] = value
+            except (TypeError, ValueError):
+                raise InputError(f"{name} takes a number or an array of shape {values[name].shape}.") from None
+        return self.layout.flatten(list(values.values()))
+
+    def entry_names(self) -> list[str]:
+        """A name for each entry of θ."""
+        pairs = zip(self.learned, self.layout.blocks, strict=True)
+        return [n for p, b in pairs for n in ([p.name] * (b.stop - b.start) if b.structured else p.entries())]

@@ -1,0 +1,105 @@
+"""Cholesky and the inverse from it, by SciPy's LAPACK, in place."""
+
+import ctypes
+import math
+from collections.abc import Iterator
+
+from scipy.linalg import cython_blas, cython_lapack
+
+from gpzoo._native.routines.code import INTEGER, Buffer, Number
+from gpzoo._native.routines.frame import Handler
+
+_LEAF = 16
+_PANEL = 8192
+"""The widest matrix that potrf, lauum and syrk are given. Threaded OpenBLAS can crash in them beyond 15,000."""
+
+
+def _address(name: str) -> int:
+    capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
+    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature(capsule)))
+
+
+def _by_address(code: Handler, *values: Number | int) -> list[Buffer]:
+    """LAPACK reads and writes the low half of each word, which comes first on a little-endian machine."""
+    words = code.local(len(values), item=INTEGER)
+    for index, value in enumerate(values):
+        words[index] = value
+    return [words.after(index) for index in range(len(values))]
+
+
+def _signs(code: Handler) -> tuple[Buffer, Buffer]:
+    plus, minus = code.local(1), code.local(1)
+    plus[0], minus[0] = 1.0, -1.0
+    return plus, minus
+
+
+def _panels(code: Handler, n: Number, matrix: Buffer, panel: int) -> Iterator[tuple[list[Buffer], list[Buffer]]]:
+    """A loop over the diagonal blocks D of a lower triangle, in LAPACK's column-major order.
+
+    Each turn gives the counts of columns before D, in it and after it, and the blocks [[beside, D], [corner, below]].
+    """
+    for index in code.range((n + panel - 1) / panel):
+        start = index * panel
+        end = (start + panel).at_most(n)
+        places = (start, start * (n + 1), end, start * n + end)
+        yield _by_address(code, start, end - start, n - end), [matrix.after(place) for place in places]
+
+
+def cholesky(code: Handler, panel: int = _PANEL) -> None:
+    """(A, d, r) -> (U, (A + D)⁻¹ r) in place, with UᵀU = A + D. Only upper triangles are used; failure gives NaN."""
+    factor_and_solve(code, code.length(0), code.result(0), code.argument(1), code.result(1), panel)
+
+
+def factor_and_solve(code: Handler, n: Number, matrix: Buffer, d: Buffer, r: Buffer, panel: int = _PANEL) -> None:
+    lower, right, plain, transposed, size, one, status = _by_address(code, *b"LRNT", n, 1, 0)
+    (plus, minus), failed = _signs(code), code.variable(0)
+    for i in code.range(n):
+        matrix[i * (n + 1)] += d[i]
+    for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix, panel):
+        with code.when(before[0], ">", 0):
+            code.call(_address("dsyrk"), lower, plain, width, before, minus, beside, size, plus, block, size)
+            product = (after, width, before, minus, corner, size, beside, size, plus, below, size)
+            code.call(_address("dgemm"), plain, transposed, *product)
+        code.call(_address("dpotrf"), lower, width, block, size, status)
+        failed.add(status[0])
+        with code.when(after[0], ">", 0):
+            code.call(_address("dtrsm"), right, lower, transposed, plain, after, width, plus, block, size, below, size)
+    with code.when(failed, "!=", 0):
+        for i in code.range(n):
+            matrix[i * (n + 1)] = math.nan
+    for way in (plain, transposed):  # potrs would copy the whole triangle twice, for one vector.
+        code.call(_address("dtrsv"), lower, way, plain, size, matrix, size, r, one)
+
+
+def invert(code: Handler, panel: int = _PANEL) -> None:
+    """U -> (the upper triangle of (UᵀU)⁻¹ in place, U's diagonal)."""
+    invert_factor(code, code.length(0), code.result(0), code.result(1), panel)
+
+
+def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer, panel: int = _PANEL) -> None:
+    """LAPACK's potri, but with the triangle inverted by halves, because OpenBLAS's trtri is slow on its large diagonal
+    blocks. With L = [[A, 0], [B, C]]: invert A, replace B by −C⁻¹ B A⁻¹, and invert C. As a loop, each leaf of that
+    recursion completes an A of as many leaves as the greatest power of two in its number.
+    """
+    lower, left, right, plain, transposed, size, status = _by_address(code, *b"LLRNT", n, 0)
+    plus, minus = _signs(code)
+    for i in code.range(n):
+        pivots[i] = matrix[i * (n + 1)]
+    for leaf in code.range((n + _LEAF - 1) / _LEAF):
+        start, end, span = leaf * _LEAF, (leaf + 1) * _LEAF, ((leaf + 1) & (-1 - leaf)) * _LEAF
+        side, rows, columns = _by_address(code, (n - start).at_most(_LEAF), (n - end).at_most(span), span)
+        code.call(_address("dtrti2"), lower, plain, side, matrix.after(start * (n + 1)), size, status)
+        with code.when(end, "<", n):
+            a, b, c = (matrix.after(at) for at in ((end - span) * (n + 1), (end - span) * n + end, end * (n + 1)))
+            code.call(_address("dtrmm"), right, lower, plain, plain, rows, columns, minus, a, size, b, size)
+            code.call(_address("dtrsm"), left, lower, plain, plain, rows, columns, plus, c, size, b, size)
+    for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix, panel):
+        with code.when(before[0], ">", 0):
+            code.call(_address("dtrmm"), left, lower, transposed, plain, width, before, plus, block, size, beside, size)
+            product = (width, before, after, plus, below, size, corner, size, plus, beside, size)
+            code.call(_address("dgemm"), transposed, plain, *product)
+        code.call(_address("dlauum"), lower, width, block, size, status)
+        with code.when(after[0], ">", 0):
+            code.call(_address("dsyrk"), lower, transposed, width, after, plus, below, size, plus, block, size)

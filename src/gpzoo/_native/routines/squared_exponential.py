@@ -1,0 +1,57 @@
+"""All that the dense log density and its gradient need, for a squared exponential kernel."""
+
+import math
+from collections.abc import Iterator
+
+from gpzoo._native.routines.code import Number
+from gpzoo._native.routines.frame import Handler
+from gpzoo._native.routines.lapack import factor_and_solve, invert_factor
+from gpzoo._native.routines.memory import ask_for_huge_pages
+
+
+def _later_rows(code: Handler, width: int, i: Number) -> Iterator[tuple[Number, list[Number]]]:
+    """A loop over j, with the squared differences between rows i and i + 1 + j in each column."""
+    n = code.length(0, axis=1)
+    columns = [code.argument(0).after(k * n + i) for k in range(width)]
+    point = [column[0] for column in columns]
+    for j in code.range(n - 1 - i):
+        differences = [value - column[j + 1] for value, column in zip(point, columns, strict=True)]
+        yield j, [difference * difference for difference in differences]
+
+
+def squared_exponential(code: Handler, width: int) -> None:
+    """(Xᵀ, w, v, d, r) -> (α, the pivots, diag P, ΣG, ΣG(xᵢ − xⱼ)² for each column). The scratch is n × n.
+
+    Kᵢⱼ = v exp(−Σ w (xᵢ − xⱼ)²), P = (K + D)⁻¹, α = Pr and G = ½(ααᵀ − P) ∘ K.
+
+    LAPACK works in the upper triangle alone, so the lower keeps a copy of K for G. Row i has as many entries to the
+    right of the diagonal as row n − 1 − i has to its left, which lets every loop run along a row.
+    """
+    n, variance = code.length(0, axis=1), code.argument(2)[0]
+    alpha, pivots, diagonal, total, spreads, matrix = map(code.result, range(6))
+    rates = [code.argument(1)[k] * -math.log2(math.e) for k in range(width)]
+    ask_for_huge_pages(code, matrix, n * n)
+    for i in code.range(n):
+        row, copy = matrix.after(i * (n + 1) + 1), matrix.after((n - 1 - i) * n)
+        matrix[i * (n + 1)], alpha[i] = variance, code.argument(4)[i]
+        for j, squares in _later_rows(code, width, i):
+            row[j] = sum((rate * square for rate, square in zip(rates, squares, strict=True)), -0.0)
+        for j in code.range(n - 1 - i):
+            row[j] = copy[j] = variance * row[j].exp2()
+
+    factor_and_solve(code, n, matrix, code.argument(3), alpha)
+    invert_factor(code, n, matrix, pivots)
+
+    whole, sums = code.variable(0.0), [code.variable(0.0) for _ in range(width)]
+    for i in code.range(n):
+        row, copy = matrix.after(i * (n + 1) + 1), matrix.after((n - 1 - i) * n)
+        diagonal[i], own = matrix[i * (n + 1)], alpha[i]
+        whole.add(0.5 * variance * (own * own - diagonal[i]))
+        for j, squares in _later_rows(code, width, i):
+            weight = (own * alpha[i + 1 + j] - row[j]) * copy[j]
+            whole.add(weight)
+            for spread, square in zip(sums, squares, strict=True):
+                spread.add(weight * square)
+    total[0] = whole
+    for k, spread in enumerate(sums):
+        spreads[k] = spread

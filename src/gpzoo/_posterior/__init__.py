@@ -1,0 +1,1 @@
+"""A fitted model as a mixture over draws, and the predictions that it makes."""

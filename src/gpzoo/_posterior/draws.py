@@ -1,0 +1,209 @@
+"""A fitted model as draws, each with its hyperparameters and sites. A point estimate is one draw."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, bind
+from gpzoo._inference.latent.base import Sites
+from gpzoo._inference.latent.whitening import Conditioned
+from gpzoo._inference.problem import TIGHT, Problem
+from gpzoo._inference.setup import Setup
+from gpzoo._inference.solvers.base import by_row
+from gpzoo._inference.solvers.choice import padded_length
+from gpzoo._posterior.mixtures import Classes, Linked, LogNormals, Normals
+from gpzoo._runtime.compiling import compiled, lowered, scan_first
+from gpzoo._runtime.threads import in_threads, thread_count
+from gpzoo.kernels import Kernel
+from gpzoo.kernels._components import select
+from gpzoo.likelihoods import Gaussian
+
+MOST_POINTWISE = 4e7
+"""The most values, draws × rows, that a fit keeps of any pointwise quantity."""
+
+
+class Inspection(NamedTuple):
+    log_evidence: Any
+    converged: Any
+    error: Any
+    leave_one_out: Any
+    cavities: Any
+    sites: Any
+
+
+def _inspect(problem: Problem, count: Array, thetas: Array, starts: Sites) -> Inspection:
+    def one(_: None, draw: tuple[Array, Sites]) -> tuple[None, Inspection]:
+        method = problem.at(problem.layout.values(draw[0]))
+        log_evidence, sites, converged, error = method.infer(draw[1], jnp.asarray(TIGHT))
+        cavities = method.cavities(sites)
+        return None, Inspection(log_evidence, converged, error, method.integrate(*cavities), cavities, sites)
+
+    return scan_first(count, one, None, (thetas, starts))[1]
+
+
+class _View(NamedTuple):
+    """What is predicted: the whole model, or with `whole` at 0 one component without the mean and the noise."""
+
+    problem: Problem
+    kernel: Kernel
+    whole: Any
+
+
+def _predictor(view: _View, theta: Array, sites: Sites) -> Callable[[Array, bool], tuple[Array, Array, Array]]:
+    values = view.problem.layout.values(theta)
+    method, (kernel, mean) = view.problem.at(values), bind((view.kernel, view.problem.mean), values)
+    predict = method.predictor(method.given(sites))
+
+    def at(x: Array, joint: bool) -> tuple[Array, Array, Array]:
+        offset, spread = predict(kernel, x, joint)
+        return offset + view.whole * mean._at(x), spread, view.whole * kernel._nugget(x)
+
+    return at
+
+
+def _marginals(view: _View, thetas: Array, sites: Sites, chunks: Array) -> Any:
+    def one(draw: tuple[Array, Sites]) -> Any:
+        at = _predictor(view, *draw)
+        return jax.lax.map(lambda x: at(x, False), chunks)
+
+    return jax.lax.map(one, (thetas, sites))
+
+
+def _joint(view: _View, theta: Array, sites: Sites, x: Array) -> Any:
+    return _predictor(view, theta, sites)(x, True)
+
+
+class Posterior:
+    def __init__(self, setup: Setup, theta: Floats, start: Sites, functions: Sites | None = None) -> None:
+        """`start` begins Laplace's and EP's iterations. `functions` holds each draw's f and jitter under MCMC."""
+        self.setup, self.theta, self.start, self.functions = setup, theta, start, functions
+        self.problem = setup.problem._evolve(cross_validated=False, method=Conditioned if functions else setup.method)
+        self._sites: dict[int, Sites] = {}
+        self._together = 16 if setup.is_small else 1
+
+    def __len__(self) -> int:
+        return len(self.theta)
+
+    def thinned(self, count: int | None) -> Any:
+        return (
+            np.arange(len(self))
+            if count is None or count >= len(self)
+            else np.linspace(0, len(self) - 1, count).astype(int)
+        )
+
+    def _in_threads(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        shares = [share for share in np.array_split(np.arange(len(items)), thread_count()) if share.size]
+        done = in_threads(lambda share: [function(items[i]) for i in share], shares, self.setup.threads)
+        return [result for share in done for result in share]
+
+    def _first_sites(self, draw: int) -> Sites:
+        if self.functions is None:
+            return self.start
+        f = self.functions.mean[draw][self.setup.plan.rows]
+        return Sites(f, np.full(len(f), self.functions.variance[draw]))
+
+    def _as_block(self, draws: Any) -> tuple[int, Floats, Sites]:
+        filled = np.resize(draws, self._together)
+        return len(draws), self.theta[filled], _stacked(map(self._first_sites, filled))
+
+    def lower_inspection(self) -> Any:
+        return lowered(_inspect, self.problem, *self._as_block([0]))
+
+    def inspect(self, draws: Sequence[int], pick: Callable[[Inspection], Any]) -> Any:
+        """The picked parts of each draw's inference, stacked."""
+        call = compiled(_inspect, self.problem)
+
+        def some(block: Any) -> Any:
+            found = jax.tree.map(lambda part: part[: len(block)], call(*self._as_block(block)))
+            if self.problem.method.iterates and len(self._sites) * self.setup.n < MOST_POINTWISE:
+                self._sites.update(zip(block, map(Sites, *found.sites), strict=True))
+            return pick(found)
+
+        blocks = [draws[first : first + self._together] for first in range(0, len(draws), self._together)]
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *self._in_threads(some, blocks))
+
+    def sites(self, draw: int) -> Sites:
+        if not self.problem.method.iterates or len(self) == 1:
+            return self._first_sites(draw)
+        return self._sites.get(draw) or Sites(*(part[0] for part in self.inspect([draw], lambda found: found.sites)))
+
+    def _view(self, levels: dict[int, list[str]], component: str | None) -> _View:
+        self.setup.require_unchanged()
+        problem = self.problem._evolve(kernel=self.problem.kernel._tabulate(levels))
+        return _View(problem, select(problem.kernel, component), np.float64(component is None))
+
+    def marginals(self, x: Floats, levels: Any, component: str | None, draws: Any) -> tuple[Floats, Floats, Floats]:
+        """For each draw and point, f's mean and variance, and the white noise's variance."""
+        n, is_wide = len(self.problem.rows.y), self.problem.solver.is_wide
+        count = -(-len(x) // (max(16, 1_000_000 // (n * self.start.mean[0].size)) if is_wide else 4096))
+        chunks = x[np.arange(count * padded_length(-(-len(x) // count))) % len(x)]
+        chunks = chunks.reshape(count, len(chunks) // count, x.shape[1])
+        call = compiled(_marginals, self._view(levels, component))
+        # For tiny data a call costs more than its work, so it takes several draws.
+        together = 32 if n <= 64 and len(draws) > 1 else 1
+
+        def some(block: Any) -> Any:
+            sites = _stacked(map(self.sites, block))
+            return [
+                part.reshape(together, -1, *part.shape[3:])[:, : len(x)]
+                for part in call(self.theta[block], sites, chunks)
+            ]
+
+        blocks = self._in_threads(some, list(np.resize(draws, (-(-len(draws) // together), together))))
+        mean, variance, nugget = (np.concatenate(parts)[: len(draws)] for parts in zip(*blocks, strict=True))
+        _require_finite(mean, variance)
+        if self.setup.functions > 1:
+            return *self._identified(mean, variance, (-1, -2)), nugget
+        return mean, np.maximum(variance, 0), nugget
+
+    def joint(self, x: Floats, levels: Any, component: str | None) -> Callable[[int], tuple[Floats, Floats, Floats]]:
+        """From a draw to the mean, covariance and white noise over all these points, with any classes flattened in."""
+        call = compiled(_joint, self._view(levels, component))
+
+        def one(draw: int) -> tuple[Floats, Floats, Floats]:
+            mean, covariance, nugget = call(self.theta[draw], self.sites(draw), x)
+            _require_finite(mean, covariance)
+            if self.setup.functions > 1:
+                mean, covariance = self._identified(mean, covariance, (1, 3))
+            covariance = covariance.reshape(mean.size, mean.size)
+            covariance = (covariance + covariance.T) / 2
+            np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0))
+            return mean.ravel(), covariance, np.broadcast_to(by_row(nugget, mean), mean.shape).ravel()
+
+        return one
+
+    def _identified(self, mean: Floats, spread: Floats, axes: tuple[int, int]) -> tuple[Floats, Floats]:
+        """The moments of several functions, without what no data can reveal. `axes` are the functions' in `spread`."""
+        identified = self.problem.likelihood._identified
+        return identified(mean), identified(identified(spread, axes[0]), axes[1])
+
+    def values(self, draws: Any) -> list[Floats]:
+        return self.setup.layout.values(self.theta[draws])
+
+    def noise_variance(self, draws: Any, extra: Floats) -> Floats:
+        return np.asarray(np.reshape(bind(self.problem.likelihood, self.values(draws)).noise, (-1, 1)) ** 2 + extra**2)
+
+    def mixture(self, draws: Any, mean: Floats, variance: Floats, extra: Floats) -> Normals | Linked | Classes:
+        """The observations' distribution, given that of f with its white noise."""
+        if self.problem.likelihood.kind == "classes":
+            return Classes(mean, variance)
+        if isinstance(self.problem.likelihood, Gaussian):
+            family = LogNormals if self.setup.model.transform else Normals
+            return family(mean, variance + self.noise_variance(draws, extra))
+        return Linked(mean, variance, self.problem.likelihood, self.values(draws), extra)
+
+
+def _stacked(sites: Iterable[Sites]) -> Sites:
+    return Sites(*map(np.stack, zip(*sites, strict=True)))
+
+
+def _require_finite(*arrays: Floats) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise InputError(
+            "The prediction is not finite: the kernel or the mean overflows, or is undefined, at these inputs."
+        )

@@ -1,0 +1,257 @@
+"""New observations at a batch of points: an equal mixture, over draws, of a normal f and the likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jax import Array
+from scipy.optimize.elementwise import find_root
+from scipy.special import log_softmax, logsumexp, ndtr, ndtri
+
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, Slot, bind
+from gpzoo._runtime.compiling import compiled
+from gpzoo.likelihoods._softmax import normal_points
+
+_CHUNK = 2048
+"""Integrals are compiled for this many at a time, whatever the number of draws and points."""
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def covariance_root(covariance: Floats) -> Floats:
+    """R with RRᵀ = covariance. A singular one gets no jitter: what rounding made negative is dropped."""
+    if not np.isfinite(covariance).all():
+        raise InputError("The covariance is not finite. Check the kernel's parameters and any function that it holds.")
+    try:
+        return np.asarray(np.linalg.cholesky(covariance))
+    except np.linalg.LinAlgError:
+        eigenvalues, vectors = np.linalg.eigh(covariance)
+        return np.asarray(vectors * np.sqrt(np.maximum(eigenvalues, 0))[..., None, :])
+
+
+def _for_each_draw(likelihood: Any, values: list[Floats], axes: int) -> Any:
+    """The likelihood with its parameters as arrays (draws, 1, …)."""
+    return bind(likelihood, [v.reshape(len(v), *[1] * axes) if v.ndim == 1 else None for v in values])
+
+
+def observe(likelihood: Any, values: list[Floats], f: Floats, extra: Floats, rng: np.random.Generator) -> Floats:
+    """One y for each f of shape (draws, points). Classes are given as their positions."""
+    try:
+        return np.asarray(_for_each_draw(likelihood, values, 1)._distribution(f, extra).rvs(f.shape, rng), float)
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(
+            f"A draw of the function reaches {np.abs(f).max():.3g}, too far to simulate y. Tighten the priors."
+        ) from None
+
+
+def _mixed(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    return mean.mean(0), np.sqrt(variance.mean(0) + mean.var(0))
+
+
+def _invert(cdf: Callable[[Floats, Any], Floats], q: float, low: Floats, high: Floats) -> Floats:
+    """The root of cdf(y, points) = q in each bracket."""
+    width = high - low
+    points = np.flatnonzero(width > 0)
+    share = np.zeros(len(low))
+    if points.size:
+
+        def gap(share: Floats, points: Any) -> Floats:
+            return cdf(low[points] + share * width[points], points) - q
+
+        bracket = (np.full(points.size, -1e-6), np.full(points.size, 1 + 1e-6))
+        found = find_root(gap, bracket, args=(points,), tolerances={"xatol": 1e-15, "xrtol": 1e-12})
+        # Where rounding spoils the bracket, it is itself only as wide as rounding.
+        share[points] = np.nan_to_num(found.x, nan=0.5)
+    return np.asarray(low + share * width)
+
+
+@dataclass
+class Normals:
+    """A mixture of normals. Arrays are (draws, points)."""
+
+    mean: Floats
+    variance: Floats
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return _mixed(self.mean, self.variance)
+
+    def _sd(self, points: Any = slice(None)) -> Floats:
+        return np.sqrt(np.maximum(self.variance[:, points], 1e-300))
+
+    def log_density(self, y: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            each = -0.5 * ((y - self.mean) / self._sd()) ** 2 - np.log(self._sd() * np.sqrt(2 * np.pi))
+        return np.asarray(logsumexp(each, axis=0) - np.log(len(each)))
+
+    def each_cdf(self, y: Floats, points: Any = slice(None)) -> Floats:
+        return np.asarray(ndtr((y - self.mean[:, points]) / self._sd(points)))
+
+    def cdf(self, y: Floats, points: Any = slice(None)) -> Floats:
+        return np.asarray(self.each_cdf(y, points).mean(0))
+
+    def quantile(self, q: float) -> Floats:
+        if self.mean.ndim > 2:
+            flat = Normals(*(part.reshape(len(part), -1) for part in (self.mean, self.variance)))
+            return flat.quantile(q).reshape(self.mean.shape[1:])
+        each = self.mean + ndtri(q) * np.sqrt(self.variance)
+        return _invert(self.cdf, q, each.min(0), each.max(0))
+
+
+class LogNormals(Normals):
+    @cached_property
+    def each_moments(self) -> list[Floats]:
+        mean = np.exp(self.mean + self.variance / 2)
+        return [mean, mean**2 * np.expm1(self.variance)]
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return _mixed(*self.each_moments)
+
+    def log_density(self, y: Floats) -> Floats:
+        return super().log_density(np.log(y)) - np.log(y)
+
+    def each_cdf(self, y: Floats, points: Any = slice(None)) -> Floats:
+        with np.errstate(divide="ignore"):
+            return super().each_cdf(np.log(np.maximum(y, 0)), points)
+
+    def quantile(self, q: float) -> Floats:
+        return np.exp(Normals(self.mean, self.variance).quantile(q))
+
+
+def _moments(likelihood: Any, values: list[Array], mean: Array, variance: Array, extra: Array) -> Any:
+    return bind(likelihood, values)._moments(mean, variance, extra)
+
+
+def _log_integral(likelihood: Any, values: list[Array], mean: Array, variance: Array, extra: Array, y: Array) -> Any:
+    return bind(likelihood, values)._tilt(y, mean, variance, extra)[:1]
+
+
+@dataclass
+class Linked:
+    """Any other likelihood of one function, with f integrated out numerically."""
+
+    mean: Floats
+    variance: Floats
+    likelihood: Any
+    values: list[Floats]
+    extra: Floats
+
+    def _each(self, function: Callable[..., Any], *more: Floats) -> list[Floats]:
+        call, size = compiled(function, self.likelihood), self.mean.size
+
+        def chunks(array: Floats) -> Floats:
+            return np.resize(np.broadcast_to(array, self.mean.shape), (-(-size // _CHUNK), _CHUNK))
+
+        own = {slot.index for slot in vars(self.likelihood).values() if isinstance(slot, Slot)}
+        values = [chunks(value[:, None]) if i in own else None for i, value in enumerate(self.values)]
+        arrays = [chunks(array) for array in (self.mean, self.variance, self.extra, *more)]
+        results = [
+            call([v if v is None else v[i] for v in values], *row) for i, row in enumerate(zip(*arrays, strict=True))
+        ]
+        return [np.concatenate(parts)[:size].reshape(self.mean.shape) for parts in zip(*results, strict=True)]
+
+    @cached_property
+    def each_moments(self) -> list[Floats]:
+        return self._each(_moments)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return _mixed(*self.each_moments)
+
+    def log_density(self, y: Floats) -> Floats:
+        return np.asarray(logsumexp(self._each(_log_integral, y)[0], axis=0) - np.log(len(self.mean)))
+
+    def _nodes(self) -> tuple[Floats, Floats]:
+        """Standard normal nodes (draws, nodes) and their weights. Each draw's are shifted, so together they fill in."""
+        draws = len(self.mean)
+        count = 512 // draws if draws <= 8 else -(-4096 // draws)
+        lattice = (np.arange(count) + (0.5 + _GOLDEN * np.arange(draws)[:, None]) % 1) / count
+        if draws > 8:
+            return ndtri(lattice), np.full(lattice.shape, 1 / count)
+        z = 12 * lattice - 6
+        return z, np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum(1, keepdims=True)
+
+    def each_cdf(self, y: Floats, points: Any = slice(None)) -> Floats:
+        points = np.arange(self.mean.shape[1])[points]
+        (z, weights), likelihood = self._nodes(), _for_each_draw(self.likelihood, self.values, 2)
+        parts = []
+        for start in range(0, len(points), 256):
+            at = points[start : start + 256]
+            f = self.mean[:, None, at] + np.sqrt(self.variance[:, None, at]) * z[..., None]
+            below = likelihood._distribution(np.clip(f, -300, 300) if likelihood.kind != "real" else f, self.extra[at])
+            parts.append((weights[..., None] * below.cdf(y[start : start + 256])).sum(1))
+        return np.concatenate(parts, axis=1)
+
+    def cdf(self, y: Floats, points: Any = slice(None)) -> Floats:
+        return np.asarray(self.each_cdf(y, points).mean(0))
+
+    def quantile(self, q: float) -> Floats:
+        kind = self.likelihood.kind
+        if kind == "binary":
+            return np.asarray(1 - self.moments()[0] < q, float)
+        mean, variance = (np.median(part, axis=0) for part in self.each_moments)
+        centre = np.nan_to_num(np.minimum(mean, 1e12) if kind != "real" else mean)
+        width = np.where(np.isfinite(variance) & (variance > 0), np.minimum(np.sqrt(variance), 1e12 + abs(centre)), 1.0)
+        ends = []
+        for side in (-1, 1):
+            reach, open_ = width.copy(), np.arange(len(centre))
+            for _ in range(200):
+                open_ = open_[side * (self.cdf(centre[open_] + side * reach[open_], open_) - q) <= 0]
+                if not open_.size:
+                    break
+                reach[open_] *= 4
+            ends.append(centre + side * reach)
+        if kind != "count":
+            return _invert(self.cdf, q, np.maximum(ends[0], 0) if kind == "positive" else ends[0], ends[1])
+        low, high = np.maximum(np.floor(ends[0]), -1), np.floor(ends[1])
+        while (open_ := np.flatnonzero(high - low > np.maximum(1, 1e-12 * high))).size:
+            middle = np.floor((low[open_] + high[open_]) / 2)
+            reached = self.cdf(middle, open_) >= q
+            high[open_[reached]], low[open_[~reached]] = middle[reached], middle[~reached]
+        return np.asarray(high)
+
+
+def rests_on_one_draw(mixture: Any) -> Floats:
+    """For each point, whether one of 100 draws or more supplies a tenth of the mean, as it can under a log link."""
+    exponential = isinstance(mixture, LogNormals) or (
+        isinstance(mixture, Linked) and mixture.likelihood.kind in ("count", "positive")
+    )
+    if not exponential or len(mixture.mean) < 100:
+        return np.zeros(mixture.mean.shape[1], bool)
+    means = mixture.each_moments[0]
+    return np.asarray(~(means.max(0) <= 0.1 * means.sum(0)) | np.isinf(means).any(0))
+
+
+@dataclass
+class Classes:
+    """Softmax: means (draws, points, classes) and their covariances, integrated by quasi-Monte Carlo."""
+
+    mean: Floats
+    variance: Floats
+
+    def log_probabilities(self) -> Floats:
+        draws, _, classes = self.mean.shape
+        z = normal_points(13, classes)
+        count = max(4, len(z) >> (draws - 1).bit_length())
+        total = np.full(self.mean.shape[1:], -np.inf)
+        for draw in range(draws):
+            # A shift shared by all classes changes no probability, and makes the centred covariance definite.
+            root = covariance_root(self.variance[draw] + self.variance[draw].max(axis=(-2, -1), keepdims=True))
+            for block in np.array_split(z[(draw * count + np.arange(count)) % len(z)], -(-count // 128)):
+                f = self.mean[draw][..., None] + root @ block.T
+                total = np.logaddexp(total, logsumexp(log_softmax(f, axis=1), axis=-1))
+        return np.asarray(total - np.log(draws * count))
+
+    def moments(self) -> tuple[Floats, Floats]:
+        p = np.minimum(np.exp(self.log_probabilities()), 1)
+        return p, np.sqrt(p * (1 - p))
+
+    def log_density(self, y: Floats) -> Floats:
+        return np.asarray(self.log_probabilities()[np.arange(len(y)), y.astype(int)])
+
+    def _unordered(self, *_: Any) -> Floats:
+        raise InputError("Classes have no order, and so no quantiles or distribution function. Use .probabilities.")
+
+    cdf = each_cdf = quantile = _unordered

@@ -1,0 +1,48 @@
+"""Draws from a model before it sees y."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gpzoo._core.parameters import Floats, bind, whole_number
+from gpzoo._data.inputs import as_frame
+from gpzoo._model.binding import BoundModel, bind_model
+from gpzoo._model.coordinates import draw_theta
+from gpzoo._model.declaration import Declaration
+from gpzoo._posterior.mixtures import covariance_root, observe
+from gpzoo._runtime.compiling import compiled
+from gpzoo._runtime.memory import require_memory
+
+
+def _moments(parts: Any, values: list[Array], x: Array) -> tuple[Array, Array]:
+    kernel, mean = bind(parts, values)
+    return mean._at(x), kernel._gram(x, x) + jnp.diag(kernel._nugget(x))
+
+
+def draw_functions(bound: BoundModel, theta: Floats, rng: np.random.Generator) -> Floats:
+    """One function at the training rows for each row of θ, white noise included."""
+    x, moments = bound.encoder.matrix(), compiled(_moments, (bound.kernel, bound.mean))
+    require_memory(40.0 * len(x) ** 2, f"A joint draw at {len(x):,} points", "Use fewer points.")
+    draws = []
+    for index, row in enumerate(theta):
+        if index == 0 or row.size:
+            mean, covariance = moments(bound.layout.values(row), x)
+            root = covariance_root(covariance)
+        draws.append(mean + root @ rng.standard_normal(mean.shape))
+    return np.array(draws)
+
+
+def draw_data(bound: BoundModel, theta: Floats, f: Floats, extra: Floats, transform: str | None, rng: Any) -> Floats:
+    y = observe(bound.likelihood, bound.layout.values(theta), f, extra, rng)
+    return np.exp(y) if transform else y
+
+
+def without_y(model: Declaration, x: Any, observed: bool = False, classes: tuple[Any, ...] = ()) -> BoundModel:
+    return bind_model(model, as_frame(x), 0.0, 1.0, classes, observed)
+
+
+def sample_functions(model: Declaration, x: Any, n: int, seed: int) -> Floats:
+    bound, rng = without_y(model, x), np.random.default_rng(whole_number(seed, "seed", 0))
+    return draw_functions(bound, draw_theta(bound.learned, bound.layout, rng, whole_number(n, "n")), rng)

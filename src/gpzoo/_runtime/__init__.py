@@ -1,0 +1,1 @@
+"""All that touches the process: compiling, threads, memory, caches and files."""

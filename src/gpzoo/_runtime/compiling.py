@@ -1,0 +1,96 @@
+"""The boundary between NumPy and compiled code: 64 bits, and one compilation for each structure."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gpzoo._runtime.threads import stop_if_abandoned
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+
+
+def _unflattened(function: Callable[..., Any], structure: Any, leaves: list[Any], *args: Any) -> Any:
+    return function(jax.tree.unflatten(structure, leaves), *args)
+
+
+# The pass splits each short sum into several kernels, which adds a fifth to compilation. Long sums never reach it.
+_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+if jax.__version_info__ < (0, 11):
+    # JAX 0.10's new CPU code generator takes three times as long to compile these programs, and they run no faster.
+    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
+_call = jax.jit(_unflattened, static_argnums=(0, 1), compiler_options=_OPTIONS)
+
+
+def _on_device(tree: Any) -> tuple[Any, list[Any]]:
+    leaves, structure = jax.tree.flatten(tree)
+    with jax.enable_x64(True):
+        return structure, jax.device_put([np.asarray(leaf) for leaf in leaves])
+
+
+def compiled(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
+    """`function(tree, *args)`, jitted in 64 bits and returning NumPy arrays.
+
+    `function` must be defined once, at module level: the compiled code is found again by its identity, the structure
+    of `tree` and the shapes. The tree is flattened and moved to the device here, not on each call.
+    """
+    structure, leaves = _on_device(tree)
+    first_call = threading.Lock()
+    ready = False
+
+    def run(*args: Any) -> Any:
+        with jax.enable_x64(True):
+            return jax.tree.map(np.asarray, _call(function, structure, leaves, *args))
+
+    def call(*args: Any) -> Any:
+        nonlocal ready
+        stop_if_abandoned()
+        if not ready:
+            # Threads that arrive together would each trace and compile the same function.
+            with first_call:
+                if not ready:
+                    result = run(*args)
+                    ready = True
+                    return result
+        return run(*args)
+
+    return call
+
+
+def lowered(function: Callable[..., Any], tree: Any, *args: Any) -> Any:
+    """The part of compiling `compiled(function, tree)(*args)` that holds the GIL."""
+    with jax.enable_x64(True):
+        return _call.lower(function, *_on_device(tree), *args)
+
+
+def finish(program: Any) -> None:
+    """Compile what `lowered` gave, into the cache where a call will find it."""
+    with jax.enable_x64(True):
+        program.compile()
+
+
+def scan_first(count: Array, step: Callable[[_T, Any], tuple[_T, _R]], carry: _T, inputs: Any) -> tuple[_T, _R]:
+    """`jax.lax.scan` over the first `count` inputs; the other outputs are zero.
+
+    A call into compiled code costs as much as a small problem's gradient, so it pays to do several things in one. This
+    lets one compilation serve any number of them.
+    """
+    step, length = jax.jit(step), len(jax.tree.leaves(inputs)[0])
+    shapes = jax.eval_shape(step, carry, jax.tree.map(lambda part: part[0], inputs))[1]
+
+    def turn(index: Array, state: tuple[_T, _R]) -> tuple[_T, _R]:
+        carry, output = step(
+            state[0], jax.tree.map(lambda part: jax.lax.dynamic_index_in_dim(part, index, 0, False), inputs)
+        )
+        return carry, jax.tree.map(
+            lambda all_, one: jax.lax.dynamic_update_index_in_dim(all_, one, index, 0), state[1], output
+        )
+
+    outputs = jax.tree.map(lambda part: jnp.zeros((length, *part.shape), part.dtype), shapes)
+    done: tuple[_T, _R] = jax.lax.fori_loop(0, count, turn, (carry, outputs))
+    return done

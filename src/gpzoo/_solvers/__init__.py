@@ -1,5 +1,0 @@
-"""Solvers own the linear algebra: products and solves with K + diag(d), and its determinant."""
-
-from gpzoo._solvers.approximate import HilbertSpace, Inducing
-
-__all__ = ["HilbertSpace", "Inducing"]

@@ -1,0 +1,1 @@
+"""What surrounds a fit: reading tables, choosing a default model, studies and their reports."""

@@ -1,0 +1,149 @@
+"""Find the periods of a series.
+
+A period is accepted where its harmonics lower the BIC of a regression that already has a cubic trend and the last few
+values. Without those lags, any series that wanders would seem to have a long period.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, signal
+
+from gpzoo._core.parameters import Floats
+
+_LAGS = 3
+_HARMONICS = 6
+_MARGIN = 6.0  # "strong" evidence, in the words of Kass and Raftery (1995)
+_MOST_POINTS = 20_000
+
+
+class Period(NamedTuple):
+    length: float
+    is_calendar: bool
+    harmonics: int
+    keeps_phase: bool = True
+
+
+class Series:
+    """The mean of y at each distinct time."""
+
+    def __init__(self, time: Floats, y: Floats) -> None:
+        distinct, which = np.unique(time, return_inverse=True)
+        means = np.bincount(which, y) / np.bincount(which)
+        self.span = float(np.ptp(distinct))
+        self.step = float(np.median(np.diff(distinct)))
+        self.time, self.y = (distinct - distinct[-1])[-_MOST_POINTS:], means[-_MOST_POINTS:] - means.mean()
+        # The lags alone predict a wave that has no noise at all, which would leave its period nothing to explain.
+        self.y = self.y + 1e-3 * (self.y.std() or 1.0) * np.random.default_rng(0).normal(size=len(self.y))
+        self.trend = np.polynomial.legendre.legvander(1 - 2 * self.time / self.time[0], 3 if len(self.y) > 30 else 1)
+
+    def waves(self, periods: Sequence[Period]) -> Floats:
+        angles = [2 * np.pi * k * self.time / p.length for p in periods for k in range(1, p.harmonics + 1)]
+        columns = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
+        return np.column_stack(columns) if columns else np.zeros((len(self.y), 0))
+
+    def residual(self, periods: Sequence[Period], lags: int = 0) -> Floats:
+        n = len(self.y)
+        past = [self.y[lags - lag : n - lag, None] / self.y.std() for lag in range(1, lags + 1)]
+        design = np.hstack([self.trend[lags:], self.waves(periods)[lags:], *past])
+        return np.asarray(self.y[lags:] - design @ np.linalg.lstsq(design, self.y[lags:], rcond=1e-8)[0])
+
+    def bic(self, periods: Sequence[Period], lags: int = _LAGS) -> float:
+        n = len(self.y) - lags
+        size = 2 * sum(period.harmonics for period in periods)
+        spare = n - size - self.trend.shape[1] - lags
+        if spare < 3:
+            return np.inf
+        # A period that was searched for pays for the search, over about n frequencies.
+        searches = sum(not period.is_calendar for period in periods)
+        variance = (self.residual(periods, lags) ** 2).sum() / spare
+        return float(n * np.log(variance) + size * (np.log(n) - 1 + size / spare) + searches * 2 * np.log(n))
+
+
+def find_periods(series: Series, calendar: Sequence[float]) -> list[Period]:
+    """The periods that the series shows, longest first: some of the `calendar`, or one of any length, or none."""
+    if len(series.y) < 12:
+        return []
+    span = -series.time[0]
+    candidates = [(length, True) for length in calendar if 2.5 * series.step < length < (span + series.step) / 1.9]
+    # A peak may be a harmonic, so its multiples are tried too.
+    multiples = sorted({peak * multiple for peak in _peaks(series) for multiple in (1, 2, 3)})
+    free = [_refined(series, length) for length in multiples if length < span / 2.8]
+    free = [length for length in free if all(abs(span / length - span / known) > 0.5 for known, _ in candidates)]
+    # Any smooth series has a few swings of about one length.
+    candidates += [(length, False) for length in free if length < span / 8 or _leftover(series, length) < 0.3]
+    found: list[Period] = []
+    while candidates:
+        options = [
+            Period(length, is_calendar, count)
+            for length, is_calendar in candidates
+            for count in range(1, _most_harmonics(series, length) + 1)
+        ]
+        score, best = min((series.bic([*found, option]), option) for option in options)
+        if not score < series.bic(found) - _MARGIN:
+            break
+        # Three lags do not whiten a series that is smooth and noisy, so a weak period must also beat a longer memory.
+        lags = int(np.clip(len(series.y) // 20, _LAGS, 10))
+        if _leftover(series, best.length) > 0.1 and series.bic([*found, best], lags) > series.bic(found, lags):
+            break
+        found.append(best)
+        # What one period leaves behind is mostly its own side bands, so only the calendar may add another.
+        candidates = [(length, True) for length, exact in candidates if exact and abs(length / best.length - 1) > 0.2]
+    return sorted(found, reverse=True) or _loose_cycle(series)
+
+
+def _leftover(series: Series, length: float) -> float:
+    """The share of the variance about the trend that this period does not explain."""
+    period = Period(length, False, _most_harmonics(series, length))
+    return float(series.residual([period]).var() / series.residual([]).var())
+
+
+def _loose_cycle(series: Series) -> list[Period]:
+    """A cycle that loses its phase, as the sunspots' does: the autocorrelation falls well below zero and recovers."""
+    cells, step = _cells(series)
+    values = np.bincount(cells, series.residual([]))
+    correlation = signal.correlate(values, values)[len(values) - 1 :][: len(values) // 8 + 2] / (values @ values)
+    for lag in signal.find_peaks(correlation)[0][:1]:
+        if lag > 2 and correlation[:lag].min() < -0.3 and correlation[lag] > max(0.45, 3.5 / np.sqrt(len(series.y))):
+            before, peak, after = correlation[lag - 1 : lag + 2]
+            vertex = lag + (after - before) / (2 * (2 * peak - before - after))
+            return [Period(float(vertex * step), False, 1, keeps_phase=False)]
+    return []
+
+
+def _cells(series: Series) -> tuple[NDArray[np.intp], float]:
+    """The nearest cell of a regular grid to each time, and the grid's step."""
+    step = max(series.step, -series.time[0] / (10 * len(series.y)))
+    return np.round((series.time - series.time[0]) / step).astype(np.intp), step
+
+
+def _most_harmonics(series: Series, length: float) -> int:
+    return int(np.clip(length / (2 * series.step) + 0.05, 1, _HARMONICS))
+
+
+def _peaks(series: Series) -> list[float]:
+    """The periods at the highest peaks of the periodograms of the series, and of what its lags leave."""
+    span = -series.time[0]
+    cells, step = _cells(series)
+    size = 8 * 2 ** int(cells[-1]).bit_length()
+    frequency = np.fft.rfftfreq(size, step)
+    periods: list[float] = []
+    for lags in (0, _LAGS):
+        power = np.abs(np.fft.rfft(np.bincount(cells[lags:], series.residual([], lags)), size))
+        peaks = signal.find_peaks(power)[0]
+        peaks = peaks[(frequency[peaks] > 2.8 / span) & (frequency[peaks] < 1 / (2.2 * step))]
+        periods += [float(1 / frequency[peak]) for peak in peaks[np.argsort(-power[peaks])[:2]]]
+    return periods
+
+
+def _refined(series: Series, length: float) -> float:
+    count = min(3, _most_harmonics(series, length))
+    width = 0.25 / -series.time[0]
+    best = optimize.minimize_scalar(
+        lambda shift: series.residual([Period(1 / (1 / length + shift * width), False, count)]).var(),
+        bounds=(-1, 1),
+        options={"xatol": 0.01},
+    )
+    return float(1 / (1 / length + best.x * width))

@@ -1,0 +1,61 @@
+"""The content of each of a report's files."""
+
+import base64
+import json
+from pathlib import Path
+
+import jinja2
+
+from gpzoo._workflow.report import score_figures, style, tables
+from gpzoo._workflow.report.sections import Sections
+from gpzoo._workflow.study.comparison import contrasts
+from gpzoo._workflow.study.results import Results
+from gpzoo._workflow.study.verdict import finding
+
+
+def render(results: Results) -> dict[str, str | bytes]:
+    pairs = {data: contrasts(data) for data in results.datasets}
+    every_pair = [pair for found in pairs.values() for pair in found]
+    frames = (tables.scores(results.datasets), tables.comparisons(every_pair), tables.checks(results))
+    exports = {
+        f"tables/{name}.{extension}": export(frame)
+        for name, frame in zip(tables.NAMES, frames, strict=True)
+        for extension, export in tables.FORMATS.items()
+    }
+    paragraphs = finding(results)
+    with style.house_style():
+        headline, caption = score_figures.headline(every_pair, several=len(pairs) > 1)
+        sections = Sections(results)
+        datasets = [sections.dataset(data, found) for data, found in pairs.items()]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html.j2").render(
+        title=results.title,
+        finding=paragraphs,
+        headline=headline if every_pair else None,
+        caption=caption,
+        failed=results.failed(),
+        datasets=datasets,
+        downloads={name: base64.b64encode(text.encode()).decode() for name, text in exports.items()},
+        tables=tables.NAMES,
+        manifest=results.manifest,
+        config=json.dumps(results.manifest["config"], indent=1, ensure_ascii=False),
+    )
+    summary = [
+        f"# {tables.markdown_text(results.title)}",
+        *map(tables.markdown_text, paragraphs),
+        f"![{caption}](headline.png)",
+        "## Data",
+        "\n".join(f"- {tables.markdown_text(data['name'] + ': ' + data['design'])}" for data in datasets),
+        "## Scores",
+        exports["tables/scores.md"].rstrip(),
+        "## Paired differences",
+        "The gain is that of A over B, for each held-out row.",
+        exports["tables/comparisons.md"],
+    ]
+    return {**exports, "headline.png": headline.png, "summary.md": "\n\n".join(summary), "report.html": page}

@@ -1,0 +1,158 @@
+"""The report's tables, and their export. Whatever a name holds, it stays text in every format."""
+
+import re
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import pandas as pd
+
+from gpzoo._workflow.study.comparison import SCORES, Contrast
+from gpzoo._workflow.study.results import DatasetResults, Results
+from gpzoo._workflow.study.verdict import capital, count
+
+_HEADINGS = {
+    "log_predictive_density": "Log density",
+    "joint_log_density": "Joint log density",
+    "rmse": "RMSE",
+    "crps": "CRPS",
+    "coverage_95": "95% coverage",
+    "width_95": "95% width",
+    "error": "Error rate",
+    "brier": "Brier",
+    "calibration_error": "Calibration error",
+    "information": "Information (bits)",
+}
+IN_UNITS_OF_Y = ("RMSE", "CRPS", "95% width")
+_VERDICTS = {"no error": "no standard error", "noise": "cannot tell", "small": "too small to call"}
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row, a bracket or a star would be read as an argument of the line break before it.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "“": "``",
+    "”": "''",
+    "₂": r"\textsubscript{2}",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A frame as text: its headings, its rows, and which of its columns hold numbers."""
+
+    headings: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Table":
+        rows = [[cell_text(value) for value in row] for row in frame.itertuples(index=False)]
+        return cls([str(c) for c in frame], rows, [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes])
+
+
+def cell_text(value: object) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return " ".join(str(value).split())
+    number = float(value)
+    return f"{number:.0f}" if isinstance(value, Integral) or 100 <= abs(number) < 1e7 else f"{number:.3g}"
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """Numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+
+    safe = frame.astype(object).map(inert).rename(columns=inert)
+    return str(safe.to_csv(index=False, lineterminator="\n"))
+
+
+def markdown_text(text: str) -> str:
+    # An underscore within a word marks nothing up.
+    return re.sub(r"[\\`*\[\]<>|#&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def to_markdown(frame: pd.DataFrame) -> str:
+    table = Table.of(frame)
+    lines = [[markdown_text(cell) for cell in row] for row in [table.headings, *table.rows]]
+    lines.insert(1, ["---:" if numeric else "---" for numeric in table.numeric])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def to_latex(frame: pd.DataFrame) -> str:
+    """A tabular in the style of the booktabs package."""
+    table = Table.of(frame)
+
+    def line(cells: list[str], numeric: list[bool]) -> str:
+        texts = [
+            f"${cell}$" if number and cell.startswith("-") else cell.translate(str.maketrans(_LATEX))
+            for cell, number in zip(cells, numeric, strict=True)
+        ]
+        return " & ".join(texts) + r" \\"
+
+    columns = "".join("r" if numeric else "l" for numeric in table.numeric)
+    head = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.headings, [False] * len(columns)), r"\midrule"]
+    body = [line(row, table.numeric) for row in table.rows]
+    return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def scores(datasets: list[DatasetResults]) -> pd.DataFrame:
+    """Each entrant's metrics over all its held-out rows."""
+    rows = [
+        {
+            "Data set": data.name,
+            "Method": capital(entrant.label),
+            **{_HEADINGS[metric]: value for metric, value in entrant.pooled().items()},
+            "Seconds a fit": entrant.seconds,
+            "Trusted folds": f"{len(entrant.folds) - entrant.unsound} of {len(entrant.folds)}",
+        }
+        for data in datasets
+        for entrant in data.entrants
+    ]
+    frame = pd.DataFrame(rows)
+    order = ["Data set", "Method", *_HEADINGS.values(), "Seconds a fit", "Trusted folds"]
+    return frame[[column for column in order if column in frame]]
+
+
+def _verdict(pair: Contrast) -> str:
+    side = "A" if pair.ahead is pair.second else "B"
+    if pair.verdict == "unsound":
+        return f"none: {side} is not trusted"
+    capped = ", with rows capped" if abs(pair.gain) <= pair.margin else ""
+    return f"{side} is better{capped}" if pair.winner else _VERDICTS[pair.verdict]
+
+
+def comparisons(pairs: list[Contrast]) -> pd.DataFrame:
+    """The gain is that of A over B, for each held-out row, and is positive where A is better."""
+    columns = ["Data set", "A", "B", "Score", "Gain", "Standard error", "95% margin", "A ahead in", "Rows", "Verdict"]
+    rows = []
+    for pair in pairs:
+        names = pair.data.name, capital(pair.second.label), capital(pair.first.label), SCORES[pair.score]
+        ahead = f"{(pair.by_fold > 0).sum()} of {count(len(pair.by_fold), 'fold')}"
+        rows.append((*names, pair.gain, pair.error, pair.margin, ahead, pair.rows, _verdict(pair)))
+    return pd.DataFrame(rows, columns=columns)
+
+
+def checks(results: Results) -> pd.DataFrame:
+    """Every check of every fit."""
+    rows = [
+        {**identity, **{key: check[key] for key in ("name", "value", "threshold", "required", "passed")}}
+        for identity, record in results.cells()
+        for check in [*record.get("checks", []), *record.get("diagnostics", {}).get("checks", [])]
+    ]
+    columns = ["dataset", "model", "latent", "hyper", "fold", "name", "value", "threshold", "required", "passed"]
+    return pd.DataFrame(rows, columns=columns).rename(columns={"name": "check"})
+
+
+NAMES = ("scores", "comparisons", "checks")
+FORMATS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}

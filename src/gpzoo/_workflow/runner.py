@@ -1,0 +1,126 @@
+"""Run a study: plan its cells, compute those that the folder lacks, and write the results."""
+
+import importlib
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+from tqdm import tqdm
+
+from gpzoo._fit.gp import GP
+from gpzoo._fit.result import Fit, load
+from gpzoo._workflow.report import REPORT_FILES, report
+from gpzoo._workflow.report.tables import to_csv
+from gpzoo._workflow.study import cluster, provenance
+from gpzoo._workflow.study.cells import Cell, run_cell
+from gpzoo._workflow.study.config import Config, resolved
+from gpzoo._workflow.study.plan import Plan, make_plan
+from gpzoo._workflow.study.results import Results
+from gpzoo._workflow.study.store import Store
+from gpzoo._workflow.study.verdict import finding
+from gpzoo._workflow.study.workers import Workers
+
+_DERIVED = ("metrics.csv", "timings.csv", *REPORT_FILES)
+
+FitKey = tuple[str, str, str, str]
+
+
+class Fits(Mapping[FitKey, Fit]):
+    """The fits to all the rows, by (dataset, model, latent, hyper). Each is read from its file when asked for."""
+
+    def __init__(self, saved: dict[FitKey, tuple[Path, GP]]) -> None:
+        self._saved = saved
+
+    def __getitem__(self, key: FitKey) -> Fit:
+        path, model = self._saved[key]
+        return load(path, model=model)
+
+    def __iter__(self) -> Iterator[FitKey]:
+        return iter(self._saved)
+
+    def __len__(self) -> int:
+        return len(self._saved)
+
+    def __repr__(self) -> str:
+        return f"Fits({list(self)})"
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A finished run. `failed` has one line for each cell that did not finish; `computed` counts those not reused."""
+
+    finding: str
+    out: Path
+    failed: list[str]
+    computed: int
+    metrics: pd.DataFrame = field(repr=False)
+    fits: Fits = field(repr=False)
+
+
+def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | None, progress: bool) -> Study:
+    with ExitStack() as stack:
+        stack.callback(workers.close)  # Before the report, which may need their memory.
+        plan = make_plan(config)
+        client = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
+        files = [*_DERIVED, *(cell.fit_file for cell in plan.cells.values() if cell.fit_file)]
+        store.vacant(files)
+        todo = {key: cell for key, cell in plan.cells.items() if not store.is_done(key)}
+        if client is not None:
+            outcomes = cluster.on_cluster(todo, client)
+        elif workers.jobs > 1:
+            outcomes = workers.run(todo)
+        else:
+            outcomes = ((key, run_cell(cell)) for key, cell in todo.items())
+        _open_folder(store, files, config, plan)  # Beside the workers' first cells.
+        total = len(plan.cells)
+        # disable=None shows the bar only where standard error is a terminal.
+        bar = tqdm(desc=config.name, total=total, initial=total - len(todo), unit="fit", disable=not progress or None)
+        with bar, closing(outcomes):
+            for done, (key, outcome) in enumerate(outcomes, 1):
+                store.put(key, outcome.record, outcome.fit)
+                bar.update()
+                if done == len(todo) - 1:  # Beside the last cell, a core is idle.
+                    importlib.import_module("gpzoo._workflow.report.page")
+    return _finish(store, plan.cells, computed=len(todo))
+
+
+def _open_folder(store: Store, files: list[str], config: Config, plan: Plan) -> None:
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    datasets, layouts = plan.described()
+    store.claim(
+        files,
+        status="running",
+        started=started,
+        config=resolved(config),
+        seeds=plan.seeds,
+        versions=provenance.versions(),
+        platform=f"{platform.system()} {platform.machine()}",
+        git=provenance.git_state(config.folder),
+        datasets=datasets,
+        failed=[],
+    )
+    # An interrupted run must not leave an earlier run's scores beside its own manifest.
+    store.clear(_DERIVED)
+    for key, layout in layouts.items():
+        store.put(key, layout)
+
+
+def _finish(store: Store, cells: dict[str, Cell], computed: int) -> Study:
+    results = Results(store.folder)
+    metrics, failed = results.metrics(), results.failed()
+    store.write("metrics.csv", to_csv(metrics))
+    store.write("timings.csv", to_csv(results.timings()))
+    store.claim([], status="finished", failed=failed)
+    report(store.folder)
+    saved = {}
+    for identity, record in results.cells():
+        if "fit" in record:
+            key = (identity["dataset"], identity["model"], identity["latent"], identity["hyper"])
+            model = cells[record["key"]].model
+            assert isinstance(model, GP)
+            saved[key] = store.folder.resolve() / record["fit"], model
+    return Study("\n\n".join(finding(results)), store.folder, failed, computed, metrics, Fits(saved))

@@ -1,0 +1,183 @@
+"""Advisory diagnostics of one fit, as plain data. The required checks are the fit's own, in `fit.checks`."""
+
+# The report imports this, and must not wait for JAX.
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import logsumexp
+
+from gpzoo._core.checks import Check, at_most
+from gpzoo._core.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from gpzoo._fit.result import Fit
+
+SENSITIVITY = 0.05
+"""The power-scaling sensitivity above which a prior matters (Kallioinen, Paananen, Bürkner and Vehtari 2024)."""
+
+_REAL_MASS = 0.05
+_REPLICATES = 30
+_MOST_REPLICATED_ROWS = 200
+_MOST_DENSE_ROWS = 2000
+_QUANTILES = np.linspace(0.01, 0.99, 41)
+
+Section = dict[str, Any]
+
+
+def diagnose(fit: Fit, seed: int = 0) -> dict[str, Any]:
+    """Every section that applies to the fit. One that cannot be computed is listed under "missing", with the reason."""
+    tree = fit.to_arviz()
+    sections: dict[str, Callable[[], Section]] = {
+        "optima": lambda: optima(fit),
+        "loo": lambda: leave_one_out(tree),
+    }
+    if fit.hyperparameters:
+        sections["summary"] = lambda: {"table": _table(fit.summary().rename_axis("parameter").reset_index())}
+    if fit.hyper == "bayes" and fit.hyperparameters and "log_likelihood" in tree.children:
+        sections["sensitivity"] = lambda: sensitivity(tree, list(fit.hyperparameters))
+    if fit.model.likelihood.kind not in ("binary", "classes"):
+        sections["pit"] = lambda: {"values": np.round(fit.loo_pit(), 4).tolist()}
+    if len(fit.y) <= _MOST_DENSE_ROWS:
+        sections["predictive"] = lambda: predictive_checks(fit, seed)
+        if fit.latent in ("laplace", "ep"):
+            sections["approximation"] = lambda: _approximation(fit)
+    found: dict[str, Any] = {"checks": [], "missing": []}
+    for name, compute in sections.items():
+        try:
+            with warnings.catch_warnings():
+                # ArviZ warns of the same high Pareto k that the checks record.
+                warnings.simplefilter("ignore")
+                found[name] = compute()
+        except (InputError, ValueError, ArithmeticError) as error:
+            found["missing"].append(f"{name}: {error}")
+        else:
+            found["checks"] += [asdict(check) for check in found[name].pop("checks", [])]
+    return found
+
+
+def _table(frame: pd.DataFrame) -> Section:
+    return dict(json.loads(frame.to_json(orient="split", index=False, double_precision=15)))
+
+
+def optima(fit: Fit) -> Section:
+    """The distinct optima of the restarts, the directions left flat, and any second mode of real mass."""
+    checks = []
+    if "mass" in fit.optima and len(fit.optima) > 1:
+        second = float(fit.optima["mass"].nlargest(2).iloc[-1])
+        advice = "The posterior has more than one mode. See the table of optima, and say which you mean in the priors."
+        checks.append(at_most("mass of a second mode", second, _REAL_MASS, advice, required=False))
+    return {"table": _table(fit.optima), "flat": list(fit.flat_directions), "checks": checks}
+
+
+def _total(elpd: Any) -> Section:
+    return {"elpd": float(elpd.sum()), "se": float(np.sqrt(len(elpd) * elpd.var()))}
+
+
+def _smoothed(tree: xr.DataTree) -> Any:
+    """ArviZ's PSIS-LOO, with plain importance sampling for rows where that has no answer.
+
+    Where most draws give a row a probability of 1 to rounding, their ties defeat the Pareto fit.
+    """
+    result = arviz_stats.loo(tree, pointwise=True, var_name="y")
+    values = tree["log_likelihood"]["y"].to_numpy().reshape(-1, result.elpd_i.size)
+    elpd = result.elpd_i.where(np.isfinite(result.elpd_i), np.log(len(values)) - logsumexp(-values, axis=0))
+    return replace(result, elpd_i=elpd, **_total(elpd.to_numpy()))
+
+
+def leave_one_out(tree: xr.DataTree) -> Section:
+    """PSIS-LOO after sampling. At a point estimate the conditionals are the leave-one-out densities themselves."""
+    if "log_likelihood" not in tree.children:
+        raise InputError("the fit is too large to keep its pointwise log likelihood.")
+    conditionals = tree["log_likelihood"]["y"]
+    draws = conditionals.sizes["chain"] * conditionals.sizes["draw"]
+    values = conditionals.to_numpy().reshape(draws, -1)
+    if draws == 1:
+        return _total(values[0])
+    result = _smoothed(tree)
+    elpd = result.elpd_i.to_numpy()
+    k = result.pareto_k.to_numpy()
+    limit = min(1 - 1 / np.log10(draws), 0.7)
+    high = np.flatnonzero(k > limit)
+    advice = (
+        f"Leave-one-out is unreliable at rows {listing(high.tolist())}, which sway the fit. Look for outliers there "
+        "(StudentT allows for them), and go by the refitted folds."
+    )
+    return {
+        **_total(elpd),
+        "p": float((logsumexp(values, axis=0) - np.log(draws) - elpd).sum()),
+        "k": np.round(k, 3).tolist(),
+        "limit": float(limit),
+        "checks": [at_most("Pareto k of LOO", np.nanmax(k), limit, advice, required=False)],
+    }
+
+
+def compare(trees: dict[str, xr.DataTree]) -> pd.DataFrame:
+    """ArviZ's ranking of sampled fits to the same rows by PSIS-LOO, with stacking weights."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        scores = {name: _smoothed(tree) for name, tree in trees.items()}
+        table = arviz_stats.compare(scores)
+    elpd = pd.Series({name: float(score.elpd) for name, score in scores.items()})[table.index]
+    return pd.DataFrame({"elpd": elpd, "behind": elpd.max() - elpd, "error": table["dse"], "weight": table["weight"]})
+
+
+def sensitivity(tree: xr.DataTree, names: list[str]) -> Section:
+    """How far each posterior moves when the prior, or the likelihood, is raised to a power near 1."""
+    # Leave-one-out conditionals do not sum to the likelihood, so the joint one takes their place.
+    joint = xr.Dataset({"y": tree["sample_stats"]["log_joint_likelihood"]})
+    groups = {"posterior": tree["posterior"].to_dataset()[names], "log_prior": tree["log_prior"].to_dataset()}
+    scaled = xr.DataTree.from_dict({**groups, "log_likelihood": joint})
+    prior, likelihood = (arviz_stats.psense(scaled, group=group) for group in ("prior", "likelihood"))
+    table = pd.DataFrame({"prior": _scalars(prior), "likelihood": _scalars(likelihood)})
+    swayed = [name for name, value in table["prior"].sort_values(ascending=False).items() if value >= SENSITIVITY]
+    advice = (
+        f"The prior shapes the posterior of {listing(swayed, 4)}. That is common for a weakly identified amplitude "
+        "or lengthscale. Quote these with their priors, or try other priors and compare the predictions."
+    )
+    check = at_most("prior sensitivity", table["prior"].max(), SENSITIVITY, advice, required=False)
+    return {"table": _table(table.rename_axis("parameter").reset_index()), "checks": [check]}
+
+
+def _scalars(values: xr.Dataset) -> dict[str, float]:
+    found = {}
+    for name, variable in values.data_vars.items():
+        if variable.ndim == 0:
+            found[str(name)] = float(variable)
+        else:
+            found |= {f"{name}[{label}]": float(value) for label, value in variable.to_series().items()}
+    return found
+
+
+def predictive_checks(fit: Fit, seed: int) -> Section:
+    """The data beside replicates from the prior and the posterior: their quantiles, or the shares of the classes."""
+    rows = np.sort(np.random.default_rng(seed).permutation(len(fit.y))[:_MOST_REPLICATED_ROWS])
+    prediction = fit.predict(fit.x.iloc[rows], draws=_REPLICATES)
+    sets = {
+        "observed": fit.y.to_numpy()[None, rows],
+        "prior": np.asarray(fit.sample_prior_predictive(_REPLICATES, seed))[:, rows],
+        "posterior": np.asarray(prediction.sample(_REPLICATES, seed)),
+    }
+    if fit.model.likelihood.kind in ("binary", "classes"):
+        classes = list(prediction.classes)
+        sets["observed"] = pd.Index(classes).get_indexer(fit.y)[None, rows]
+        shares = {
+            name: [[float(np.mean(y == i)) for i in range(len(classes))] for y in ys] for name, ys in sets.items()
+        }
+        return {"classes": [str(c) for c in classes], **shares}
+    quantiles = {name: np.quantile(ys.astype(float), _QUANTILES, axis=1).T.tolist() for name, ys in sets.items()}
+    return {"levels": _QUANTILES.tolist(), **quantiles}
+
+
+def _approximation(fit: Fit) -> Section:
+    result = fit.check_approximation()
+    name = "Pareto k of the approximation"
+    return {"checks": [Check(name, float(result.pareto_k), 0.7, bool(result.reliable), False, result.message)]}

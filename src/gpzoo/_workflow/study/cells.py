@@ -1,0 +1,154 @@
+"""One cell of a study: a model or a baseline, fitted to some rows and scored on others."""
+
+import copy
+import time
+import traceback
+import warnings
+from collections.abc import Generator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from gpzoo._core.errors import FitWarning, InputError
+from gpzoo._core.version import VERSION
+from gpzoo._fit.fitting import fit as fit_model
+from gpzoo._fit.gp import GP
+from gpzoo._fit.result import Fit
+from gpzoo._posterior.prediction import Prediction
+from gpzoo._workflow import metrics
+from gpzoo._workflow.metrics import Array
+from gpzoo._workflow.study.portrait import portrait
+from gpzoo._workflow.study.store import Record
+from gpzoo.likelihoods import Gaussian
+from gpzoo.machines import KernelRidge
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """All that a worker needs. A cell has either `test` rows, or a `fit_file` in which its fit is kept."""
+
+    model: Any
+    settings: dict[str, Any]
+    x: pd.DataFrame
+    y: pd.Series
+    seed: int
+    program: str
+    """Cells with the same program can share compiled code."""
+    test: tuple[pd.DataFrame, pd.Series] | None = None
+    forecast: bool = False
+    score_draws: int | None = None
+    fit_file: str | None = None
+    version: str = VERSION
+
+    @property
+    def samples(self) -> bool:
+        return self.settings.get("hyper") == "bayes" or self.settings.get("latent") == "mcmc"
+
+
+class Outcome(NamedTuple):
+    record: Record
+    fit: bytes | None = None
+
+
+Outcomes = Generator[tuple[str, Outcome], None, None]
+
+
+def failure(error: BaseException) -> Outcome:
+    message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return Outcome({"error": message, "traceback": "".join(traceback.format_exception(error))})
+
+
+def run_cell(cell: Cell) -> Outcome:
+    """The cell's record, which says so if the cell failed."""
+    # A sampler magnifies the rounding by which threaded BLAS differs, and results must not depend on the jobs.
+    blas_threads = 1 if cell.samples else None
+    try:
+        if cell.version != VERSION:
+            raise InputError(f"The worker has gpzoo {VERSION}. Install {cell.version} there.")
+        with warnings.catch_warnings(), threadpool_limits(blas_threads, user_api="blas"):
+            warnings.simplefilter("ignore", FitWarning)  # The record keeps them.
+            return _run_gp(cell) if isinstance(cell.model, GP) else Outcome(_run_baseline(cell))
+    except Exception as error:
+        return failure(error)
+
+
+def _run_gp(cell: Cell) -> Outcome:
+    start = time.perf_counter()
+    fit = fit_model(cell.model, cell.x, cell.y, seed=cell.seed, **cell.settings)
+    record: Record = {
+        "seconds": time.perf_counter() - start,
+        "train_rows": len(cell.y),
+        "discrete": fit.model.likelihood.kind in ("count", "binary", "classes"),
+        "solver": fit.solver,
+        "solver_reason": fit.solver_reason,
+        "trusted": bool(fit.trusted),
+        "checks": [asdict(check) for check in fit.checks],
+        "warnings": list(fit.warnings),
+        "notes": list(fit.notes),
+        "mended": list(fit.mended),
+        "hyperparameters": {name: np.asarray(value).tolist() for name, value in fit.hyperparameters.items()},
+    }
+    if cell.test is None:
+        from gpzoo._workflow.study.advisory_checks import diagnose  # A point estimate on a fold has no need of ArviZ.
+
+        record |= {"fit": cell.fit_file, "diagnostics": diagnose(fit, cell.seed), **portrait(fit)}
+        return Outcome(record, _saved(fit))
+    x, y = cell.test
+    prediction = fit.predict(x, draws=cell.score_draws)
+    record["points"] = _listed(_scores(fit, prediction, y))
+    if cell.forecast and isinstance(fit.model.likelihood, Gaussian):
+        record["joint_log_density"] = float(prediction.joint_log_density(y))
+    record["warnings"] += prediction.warnings
+    return Outcome(record)
+
+
+def _saved(fit: Fit) -> bytes:
+    with TemporaryDirectory() as scratch:
+        fit.save(Path(scratch, "fit.nc"))
+        return Path(scratch, "fit.nc").read_bytes()
+
+
+def _scores(fit: Fit, prediction: Prediction, y: pd.Series) -> dict[str, Array]:
+    kind = fit.model.likelihood.kind
+    if kind not in ("binary", "classes"):
+        return metrics.numeric_scores(prediction, y.to_numpy(float), counts=kind == "count")
+    log_density = prediction.log_density(y)
+    classes = pd.Index(list(prediction.classes))
+    base_rates = np.bincount(classes.get_indexer(fit.y), minlength=len(classes)) / len(fit.y)
+    return metrics.class_scores(prediction.probabilities, log_density, classes.get_indexer(y), base_rates)
+
+
+def _listed(points: dict[str, Array]) -> dict[str, list[float]]:
+    if broken := [score for score, values in points.items() if np.isnan(values).any()]:
+        raise FloatingPointError(f"the predictions give NaN for {', '.join(broken)}.")
+    return {score: np.asarray(values, dtype=float).tolist() for score, values in points.items()}
+
+
+def regresses(machine: Any) -> bool:
+    return isinstance(machine, KernelRidge) or getattr(machine, "regression", False)
+
+
+def _run_baseline(cell: Cell) -> Record:
+    assert cell.test is not None
+    x, y = cell.test
+    machine, start = copy.copy(cell.model), time.perf_counter()
+    if regresses(machine):
+        # Ridge has no intercept, so it gets the same constant mean as a GP.
+        level = cell.y.mean()
+        mean = machine.fit(cell.x, cell.y - level).predict(x) + level
+        points = {"mean": mean, "squared_error": (mean - y.to_numpy(float)) ** 2}
+    else:
+        points = {"error": (machine.fit(cell.x, cell.y).predict(x) != y.to_numpy()).astype(float)}
+    converged = bool(getattr(machine, "converged_", True))
+    return {
+        "seconds": time.perf_counter() - start,
+        "train_rows": len(cell.y),
+        "trusted": True,
+        "warnings": [] if converged else ["It stopped before it had separated the training rows."],
+        "points": _listed(points),
+    }

@@ -1,0 +1,274 @@
+"""The config of a study: what may be written in it, and the defaults."""
+
+import os
+import re
+from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from gpzoo import zoo
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._workflow.study import toml
+from gpzoo._workflow.study.toml import Node
+
+FORMAT = 1
+
+_SPLIT_KEYS = {
+    "kfold": ("folds",),
+    "stratified": ("folds",),
+    "grouped": ("folds", "column"),
+    "forward": ("folds", "horizon", "column"),
+    "column": ("column",),
+}
+_SETTINGS = ("latent", "hyper", "solver", "chains", "draws", "warmup", "target_accept", "restarts", "init", "mend")
+_SHARED = ("models", "methods", "baselines", "split")
+_ANY_DATA = ("name", "rows", "train_rows", "standardize", "units", *_SHARED)
+_MACHINES = ("KernelRidge", "KernelPerceptron", "NearestNeighbors", "NearestCentroid")
+_DEFAULT_METHODS = [{"hyper": "ml2"}, {"hyper": "bayes"}]
+
+
+@dataclass(frozen=True)
+class Split:
+    kind: str
+    folds: int | None
+    horizon: int | None
+    column: str | None
+    node: Node = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str | None
+    settings: dict[str, Any]
+    node: Node = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    name: str
+    source: str
+    transform: str | None
+    methods: tuple[Method, ...]
+    node: Node = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    machine: str
+    kernel: dict[str, Any]
+    settings: dict[str, Any]
+    node: Node = field(repr=False)
+
+
+@dataclass(frozen=True)
+class DataEntry:
+    name: str
+    origin: str
+    """Where `source` is looked up: "zoo", "path" or "simulate"."""
+    source: str
+    x: list[str] | None
+    y: str | None
+    options: dict[str, Any]
+    units: dict[str, str]
+    inputs: int | None
+    rows: int | None
+    train_rows: list[int]
+    standardize: bool
+    split: Split
+    models: tuple[ModelEntry, ...]
+    baselines: tuple[Baseline, ...]
+    node: Node = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    title: str
+    description: str
+    seed: int
+    fit_all: bool
+    score_draws: int
+    datasets: tuple[DataEntry, ...]
+    folder: Path = field(repr=False)
+
+    def path(self, written: str) -> Path:
+        """A path in the config, which is relative to it and may hold ~ and $VARIABLE."""
+        literal = self.folder / written
+        if literal.exists():
+            return literal
+        expanded = os.path.expandvars(os.path.expanduser(written))
+        if unset := re.match(r"\$\{?(\w+)", expanded):
+            raise InputError(f"The environment variable {unset[1]} is not set, so {written} cannot be found.")
+        return self.folder / expanded
+
+    def model_source(self, written: str) -> str:
+        return str(self.path(written)) if written.lower().endswith(".py") else written
+
+
+def resolved(value: Any) -> Any:
+    """A config as plain data, with every default filled in."""
+    if is_dataclass(value):
+        return {item.name: resolved(getattr(value, item.name)) for item in fields(value) if item.repr}
+    return [resolved(item) for item in value] if isinstance(value, tuple) else value
+
+
+def read_config(name_or_toml: str | os.PathLike[str]) -> Config:
+    path = _find(name_or_toml)
+    root = toml.read(path)
+    version = root.get("format", None)
+    if type(version.value) is int and version.value > FORMAT:
+        raise version.error(f"this gpzoo reads format {FORMAT}, not {version.value}. Upgrade gpzoo.")
+    root.table(("format", "title", "description", "seed", "fit_all", "score_draws", "datasets", *_SHARED))
+    if type(version.value) is not int or version.value != FORMAT:
+        raise version.error(f'a config starts with the line "format = {FORMAT}".')
+    # A shared entry that every data set overrides is still checked.
+    _methods(root.get("methods", _DEFAULT_METHODS))
+    _split(root.get("split", {}))
+    datasets = tuple(_dataset(node, root) for node in _some(root["datasets"]))
+    _distinct(datasets, "data set")
+    return Config(
+        name=path.stem,
+        title=root.get("title", path.stem).of(str),
+        description=root.get("description", "").of(str),
+        seed=root.get("seed", 0).at_least(0),
+        fit_all=root.get("fit_all", True).of(bool),
+        score_draws=root.get("score_draws", 500).at_least(1),
+        datasets=datasets,
+        folder=path.resolve().parent,
+    )
+
+
+def _find(name_or_toml: str | os.PathLike[str]) -> Path:
+    path = Path(name_or_toml)
+    if path.suffix.lower() == ".toml" or (path.is_file() and str(path) not in zoo.experiments()):
+        return path
+    if str(path) not in zoo.experiments():
+        raise InputError(f"{unknown('experiment', path, zoo.experiments())} Or give the path of a .toml file.")
+    return zoo._path("experiments", str(path))
+
+
+def _some(node: Node) -> list[Node]:
+    if not node.items():
+        raise node.error("the list is empty.")
+    return node.items()
+
+
+def _distinct(entries: tuple[DataEntry | ModelEntry | Baseline, ...], what: str) -> None:
+    for i, entry in enumerate(entries):
+        if any(entry.name == earlier.name for earlier in entries[:i]):
+            raise entry.node.error(f'a second {what} is called "{entry.name}". Remove one, or give it another name.')
+
+
+def _entry(node: Node) -> tuple[Node, Node]:
+    """An entry as a table, and the node of its name: a bare name is short for { name = ... }."""
+    if isinstance(node.value, str):
+        return Node({"name": node.value}, node.file, node.text, node.path), node
+    node.of(dict)
+    return node, node.get("name", None)
+
+
+def _dataset(node: Node, root: Node) -> DataEntry:
+    table, named = _entry(node)
+    table.table((*_ANY_DATA, "path", "x", "y", "options", "simulate", "inputs", "zoo"))
+
+    def shared(key: str, default: Any) -> Node:
+        return table[key] if key in table else root.get(key, default)
+
+    if "path" in table:
+        origin, source = "path", table.table((*_ANY_DATA, "path", "x", "y", "options"))["path"].of(str)
+    elif "simulate" in table:
+        origin, source = "simulate", table.table((*_ANY_DATA, "simulate", "inputs"))["simulate"].of(str)
+    else:
+        table.table((*_ANY_DATA, "zoo", "x"))
+        if "zoo" not in table and "name" not in table:
+            raise node.error('a data set needs a "name" from the zoo, a "path", or a model to "simulate".')
+        if "zoo" in table:
+            named = table["zoo"]
+        if "." in named.of(str):
+            raise named.error(f'write a file as {{ path = "{named.value}", y = "COLUMN" }}.')
+        origin, source = "zoo", named.one_of("data set", zoo.datasets())
+    methods = _methods(shared("methods", _DEFAULT_METHODS))
+    models = tuple(_model(item, methods) for item in _some(shared("models", ["auto"])))
+    baselines = tuple(_baseline(item) for item in shared("baselines", []).items())
+    _distinct((*models, *baselines), "model or baseline")
+    units = table.get("units", {})
+    return DataEntry(
+        name=table.get("name", Path(source).stem).of(str),
+        origin=origin,
+        source=source,
+        x=[item.of(str) for item in _some(table["x"])] if "x" in table else None,
+        y=table["y"].of(str) if origin == "path" else None,
+        options=table.get("options", {}).of(dict),
+        units={column: units[column].of(str) for column in units.of(dict)},
+        inputs=table.get("inputs", 1).at_least(1) if origin == "simulate" else None,
+        rows=table["rows"].at_least(3) if "rows" in table or origin == "simulate" else None,
+        train_rows=sorted({item.at_least(2) for item in table.get("train_rows", []).items()}),
+        standardize=table.get("standardize", False).of(bool),
+        split=_split(shared("split", {})),
+        models=models,
+        baselines=baselines,
+        node=node,
+    )
+
+
+def _split(node: Node) -> Split:
+    node.table(("kind", "folds", "horizon", "column"))
+    kind = node.get("kind", "kfold").one_of("kind of split", _SPLIT_KEYS)
+    for key in node.value:
+        if key != "kind" and key not in _SPLIT_KEYS[kind]:
+            raise node[key].error(f'a "{kind}" split takes only {" and ".join(_SPLIT_KEYS[kind])}.')
+    return Split(
+        kind=kind,
+        folds=None if kind == "column" else node.get("folds", 5).at_least(1 if kind == "forward" else 2),
+        horizon=node["horizon"].at_least(1) if "horizon" in node else None,
+        column=node["column"].of(str) if "column" in node or kind in ("grouped", "column") else None,
+        node=node,
+    )
+
+
+def _model(node: Node, methods: tuple[Method, ...]) -> ModelEntry:
+    table, named = _entry(node)
+    table.table(("name", "path", "transform", "methods"))
+    if "path" in table:
+        named = table["path"]
+        if not named.of(str).lower().endswith(".py"):
+            raise named.error("a model's path names a .py file.")
+    elif "name" not in table:
+        raise node.error('a model needs a "name" from the zoo, or the "path" of a .py file.')
+    source = named.value if named.of(str).lower().endswith(".py") else named.one_of("model", ["auto", *zoo.models()])
+    transform = table["transform"].one_of("transform", ["log"]) if "transform" in table else None
+    name = Path(source).stem + (f" ({transform})" if transform else "")
+    return ModelEntry(
+        name=table.get("name", name).of(str) if "path" in table else name,
+        source=source,
+        transform=transform,
+        methods=_methods(table["methods"]) if "methods" in table else methods,
+        node=node,
+    )
+
+
+def _methods(node: Node) -> tuple[Method, ...]:
+    return tuple(_method(item.table(("name", *_SETTINGS))) for item in _some(node))
+
+
+def _method(node: Node) -> Method:
+    for key in ("chains", "draws", "warmup", "restarts"):
+        node.get(key, 1).of(int)
+    for key, kind in (("latent", str), ("hyper", str), ("mend", bool), ("init", dict)):
+        node.get(key, kind()).of(kind)
+    solver = node.get("solver", "auto")
+    if not isinstance(solver.value, str) and len(solver.table(("inducing", "hilbert_space")).value) != 1:
+        raise solver.error('expected a name such as "dense", or { inducing = M }, or { hilbert_space = M }.')
+    settings = {key: value for key, value in node.value.items() if key != "name"}
+    name = node["name"].of(str) if "name" in node else None
+    return Method(name, {"hyper": "bayes", "solver": "auto", **settings}, node)
+
+
+def _baseline(node: Node) -> Baseline:
+    node.of(dict)
+    machine = node["machine"].one_of("machine", _MACHINES)
+    kernel, _ = _entry(node["kernel"])
+    kernel["name"].of(str)
+    settings = {key: value for key, value in node.value.items() if key not in ("name", "machine", "kernel")}
+    return Baseline(node.get("name", machine).of(str), machine, kernel.value, settings, node)

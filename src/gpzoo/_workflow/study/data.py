@@ -1,0 +1,223 @@
+"""The data sets of a study: loaded, subsampled and cut into folds."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from gpzoo import zoo
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._workflow.calibration import simulate
+from gpzoo._workflow.metrics import Array
+from gpzoo._workflow.study import splits
+from gpzoo._workflow.study.config import Config, DataEntry
+from gpzoo._workflow.study.splits import Fold
+from gpzoo._workflow.tables import load_xy
+
+# Each use of the seed has its own stream, so that changing one leaves the others as they were.
+_SUBSAMPLE, _FOLDS, _LIMIT, _SIMULATE, FITS = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    name: str
+    x: pd.DataFrame
+    y: pd.Series
+    folds: list[Fold]
+    about: dict[str, Any]
+    time: pd.Series | None = None
+    groups: pd.Series | None = None
+    train_rows: int | None = None
+
+    @cached_property
+    def forecast(self) -> bool:
+        """Whether every fold is tested after the end of its training rows."""
+        time = self.time
+        return time is not None and all(time.iloc[f.train].max() < time.iloc[f.test].min() for f in self.folds)
+
+    def layout(self) -> dict[str, Any]:
+        """What the comparison and the figures need to know about the rows."""
+        axis = self.time if self.time is not None else sole_input(self.x)
+        return {
+            "y": self.y.tolist() if pd.api.types.is_numeric_dtype(self.y) else None,
+            "axis": None if axis is None else axis_record(axis),
+            "steps": None if self.time is None else _steps(self.time).tolist(),
+            "groups": None if self.groups is None else pd.factorize(self.groups)[0].tolist(),
+            "tests": [fold.test.tolist() for fold in self.folds],
+        }
+
+
+def _is_date(column: pd.Series) -> bool:
+    return bool(pd.api.types.is_datetime64_any_dtype(column))
+
+
+def _is_ordered(column: pd.Series) -> bool:
+    return _is_date(column) or bool(pd.api.types.is_numeric_dtype(column))
+
+
+def sole_input(x: pd.DataFrame) -> pd.Series | None:
+    """The only column, if there is only one and a curve can be drawn against it."""
+    return x.iloc[:, 0] if x.shape[1] == 1 and _is_ordered(x.iloc[:, 0]) else None
+
+
+def axis_record(column: pd.Series) -> dict[str, Any]:
+    dates = _is_date(column)
+    values = np.datetime_as_string(column.to_numpy("datetime64[us]"), unit="auto") if dates else column
+    return {"name": str(column.name), "dates": dates, "values": values.tolist()}
+
+
+def digest(*tables: pd.DataFrame | pd.Series) -> str:
+    """A SHA-256 of the names and the values, at full precision."""
+    text = "\n".join(table.to_csv(index=False, lineterminator="\n") for table in tables)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def quick_digest(*tables: pd.DataFrame | pd.Series) -> str:
+    """The same purpose, for each of many folds: floats are hashed as they lie, because writing them out is slow."""
+    parts = []
+    for table in tables:
+        for name, column in pd.DataFrame(table).items():
+            is_float = column.dtype == np.float64
+            found = hashlib.sha256(column.to_numpy("<f8").tobytes()).hexdigest() if is_float else digest(column)
+            parts.append((str(name), found))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def load(entry: DataEntry, config: Config) -> list[Data]:
+    """The entry's data set, or one for each of its `train_rows`."""
+    if entry.origin == "simulate":
+        # Threaded BLAS can round differently, which would change the data's hash and compute every cell again.
+        with entry.node.blamed(), threadpool_limits(1, user_api="blas"):
+            data = _simulated(entry, config)
+    else:
+        with entry.node.blamed():
+            x, y, about = _from_zoo(entry) if entry.origin == "zoo" else _from_file(entry, config)
+            for column in entry.units:
+                if column not in [*x, y.name]:
+                    raise unknown("column in units", column, [*x, y.name])
+        with entry.split.node.blamed():
+            data = _split(entry, x, y, about, config.seed)
+    data.about["units"] = {**data.about.get("units", {}), **entry.units}
+    if not entry.train_rows:
+        return [data]
+    with entry.node.blamed():
+        return [_limited(data, rows, config.seed) for rows in entry.train_rows]
+
+
+def _inputs_and_split_column(entry: DataEntry) -> list[str] | None:
+    column = entry.split.column
+    return [*entry.x, column] if entry.x and column and column not in entry.x else entry.x
+
+
+def _from_zoo(entry: DataEntry) -> tuple[pd.DataFrame, pd.Series, dict[str, Any]]:
+    found = zoo.dataset(entry.source)
+    columns = _inputs_and_split_column(entry) or list(found.x)
+    for column in columns:
+        if column not in found.x:
+            raise unknown("column", column, found.x)
+    about = {key: getattr(found, key) for key in ("title", "source", "credit", "licence", "units")}
+    return found.x[columns], found.y, about
+
+
+def _from_file(entry: DataEntry, config: Config) -> tuple[pd.DataFrame, pd.Series, dict[str, Any]]:
+    assert entry.y is not None
+    x, y, notes = load_xy(config.path(entry.source), entry.y, _inputs_and_split_column(entry), **entry.options)
+    return x, y, {"source": entry.source, "notes": list(notes)}
+
+
+def _simulated(entry: DataEntry, config: Config) -> Data:
+    """Each fold is a data set of its own: new inputs, hyperparameters, function and noise, all from the prior."""
+    assert entry.rows is not None
+    assert entry.inputs is not None
+    if entry.split.kind != "kfold" or entry.split.folds is None or not entry.train_rows:
+        raise InputError('simulated data needs "train_rows", and a "kfold" split whose folds count the data sets.')
+    model = zoo._load_model(config.model_source(entry.source))
+    rows, train = entry.rows, max(entry.train_rows)
+    if train >= rows:
+        raise InputError(f"rows = {rows} leaves no row to test beside {train} training rows. Raise it.")
+    xs, ys, folds = [], [], []
+    for j in range(entry.split.folds):
+        rng = np.random.default_rng([config.seed, _SIMULATE, j])
+        xs.append(
+            pd.DataFrame(rng.uniform(size=(rows, entry.inputs)), columns=[f"x{i + 1}" for i in range(entry.inputs)])
+        )
+        ys.append(pd.Series(simulate(model, xs[-1], int(rng.integers(2**31))), name="y"))
+        folds.append(Fold(j * rows + np.arange(train), j * rows + np.arange(train, rows)))
+    about = {"source": f"drawn from the prior of {entry.source}"}
+    return Data(entry.name, pd.concat(xs, ignore_index=True), pd.concat(ys, ignore_index=True), folds, about)
+
+
+def _steps(time: pd.Series) -> Array:
+    return np.asarray(pd.factorize(time, sort=True)[0])
+
+
+def _classes(y: pd.Series) -> Array | None:
+    return splits.strata(y) if y.nunique() == 2 or not pd.api.types.is_numeric_dtype(y) else None
+
+
+def _column(x: pd.DataFrame, name: str) -> pd.Series:
+    for column in x:
+        if str(column).strip().casefold() == name.strip().casefold():
+            return x[name] if name in x else x[column]
+    raise unknown("column", name, x)
+
+
+def _time(entry: DataEntry, x: pd.DataFrame) -> pd.Series | None:
+    dates = [column for column in x if _is_date(x[column])]
+    if entry.split.kind != "forward":
+        if len(dates) == 1:
+            return x[dates[0]]
+        # A lone numeric input may well be time, and treating it so only makes the standard error more careful.
+        return sole_input(x.drop(columns=_column(x, entry.split.column).name) if entry.split.column else x)
+    time = _column(x, entry.split.column) if entry.split.column else x[dates[0]] if len(dates) == 1 else sole_input(x)
+    if time is None or not _is_ordered(time):
+        raise InputError('a forward split needs a column of dates or numbers. Name it with column = "NAME".')
+    return time
+
+
+def _split(entry: DataEntry, x: pd.DataFrame, y: pd.Series, about: dict[str, Any], seed: int) -> Data:
+    split = entry.split
+    x, y = x.reset_index(drop=True), y.reset_index(drop=True)
+    about["rows_available"] = len(y)
+    if entry.rows is not None and entry.rows < len(y):
+        if split.kind == "forward":
+            order = np.argsort(_steps(_time(entry, x)), kind="stable")[::-1]
+        else:
+            order = splits.priority(len(y), _classes(y), np.random.default_rng([seed, _SUBSAMPLE]))
+        kept = np.sort(order[: entry.rows])
+        x, y = x.iloc[kept].reset_index(drop=True), y.iloc[kept].reset_index(drop=True)
+    time, rng, count = _time(entry, x), np.random.default_rng([seed, _FOLDS]), split.folds or 0
+    column = _column(x, split.column) if split.column else None
+    if split.kind == "forward":
+        folds = splits.forward(_steps(time), count, split.horizon)
+    elif split.kind == "stratified":
+        folds = splits.stratified(y, count, rng)
+    elif split.kind == "grouped":
+        folds = splits.grouped(column, count, rng)
+    elif split.kind == "column":
+        folds = splits.given(column)
+    else:
+        folds = splits.kfold(len(y), count, rng)
+    is_input = split.column in entry.x if entry.x else split.kind == "forward"
+    if column is not None and not is_input:
+        x = x.drop(columns=column.name)
+    return Data(entry.name, x, y, folds, about, time, column if split.kind == "grouped" else None)
+
+
+def _limited(data: Data, rows: int, seed: int) -> Data:
+    """The same test rows with fewer training rows: the latest for a forecast, else a nested random choice."""
+    folds, latest = [], data.forecast
+    for j, fold in enumerate(data.folds):
+        if rows > len(fold.train):
+            raise InputError(f"train_rows asks for {rows} rows, and fold {j + 1} has only {len(fold.train)}.")
+        if latest:
+            order = np.argsort(_steps(data.time)[fold.train], kind="stable")[::-1]
+        else:
+            rng = np.random.default_rng([seed, _LIMIT, j])
+            order = splits.priority(len(fold.train), _classes(data.y.iloc[fold.train]), rng)
+        folds.append(Fold(np.sort(fold.train[order[:rows]]), fold.test))
+    return replace(data, name=f"{data.name} (n={rows})", folds=folds, train_rows=rows)

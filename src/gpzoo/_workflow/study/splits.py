@@ -1,0 +1,104 @@
+"""Folds. They depend on the seed and the data alone, so every method sees the same ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gpzoo._core.errors import InputError, listing
+from gpzoo._workflow.metrics import Array
+
+_MOST_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Positions of rows."""
+
+    train: Array
+    test: Array
+
+
+def _by_label(labels: Array, folds: int) -> list[Fold]:
+    return [Fold(np.flatnonzero(labels != j), np.flatnonzero(labels == j)) for j in range(folds)]
+
+
+def _require(have: int, what: str, folds: int) -> None:
+    if have < folds:
+        raise InputError(f"{folds} folds need at least {folds} {what}, and there are {have}. Ask for fewer folds.")
+
+
+def kfold(rows: int, folds: int, rng: np.random.Generator) -> list[Fold]:
+    _require(rows, "rows", folds)
+    return _by_label(rng.permutation(rows) % folds, folds)
+
+
+def strata(y: pd.Series) -> Array:
+    """The classes of y, or its deciles if it is a number with many values."""
+    if pd.api.types.is_numeric_dtype(y) and y.nunique() > 20:
+        return np.asarray(pd.qcut(y.rank(method="first"), 10, labels=False))
+    return np.asarray(pd.factorize(y)[0])
+
+
+def stratified(y: pd.Series, folds: int, rng: np.random.Generator) -> list[Fold]:
+    """Deal the rows of each stratum round the folds in turn."""
+    _require(len(y), "rows", folds)
+    shuffled = rng.permutation(len(y))
+    labels = np.empty(len(y), dtype=int)
+    labels[shuffled[np.argsort(strata(y)[shuffled], kind="stable")]] = np.arange(len(y)) % folds
+    return _by_label(labels, folds)
+
+
+def grouped(groups: pd.Series, folds: int, rng: np.random.Generator) -> list[Fold]:
+    """Keep each group whole: the largest goes first, each into the fold with the fewest rows so far."""
+    codes = pd.factorize(groups)[0]
+    sizes = np.bincount(codes)
+    _require(len(sizes), f'groups in "{groups.name}"', folds)
+    shuffled = rng.permutation(len(sizes))
+    home, filled = np.empty(len(sizes), dtype=int), np.zeros(folds, dtype=int)
+    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        home[group] = filled.argmin()
+        filled[home[group]] += sizes[group]
+    return _by_label(home[codes], folds)
+
+
+def forward(steps: Array, folds: int, horizon: int | None) -> list[Fold]:
+    """Forecast each of the last `folds` stretches of `horizon` time steps from all the steps before it.
+
+    `steps` numbers the distinct times from 0, so that rows with one time stay on one side.
+    """
+    count = int(steps.max()) + 1
+    horizon = horizon or max(1, count // (2 * folds))
+    first = count - folds * horizon
+    if first < 2:
+        raise InputError(
+            f"{folds} folds with a horizon of {horizon} need at least {folds * horizon + 2} distinct times, "
+            f"and there are {count}. Ask for fewer folds or a shorter horizon."
+        )
+    return [
+        Fold(np.flatnonzero(steps < origin), np.flatnonzero((origin <= steps) & (steps < origin + horizon)))
+        for origin in range(first, count, horizon)
+    ]
+
+
+def given(column: pd.Series) -> list[Fold]:
+    """One fold for each value of the column, in sorted order. Rows marked "train" are never held out."""
+    if not pd.api.types.is_numeric_dtype(column):
+        column = column.astype(str).str.strip().str.lower()
+    values = sorted(set(column))
+    if not 2 <= len(values) <= _MOST_LEVELS:
+        raise InputError(
+            f'Column "{column.name}" holds {listing(values)}. It should hold "train" and "test", or the labels of '
+            f'2 to {_MOST_LEVELS} folds. To keep groups of rows together, use kind = "grouped".'
+        )
+    held_out = [value for value in values if value != "train"]
+    return _by_label(pd.Index(held_out).get_indexer(column), len(held_out))
+
+
+def priority(rows: int, classes: Array | None, rng: np.random.Generator) -> Array:
+    """A random order of rows. With `classes`, each beginning of it has every class it can, in about its share."""
+    order = rng.permutation(rows)
+    if classes is None:
+        return order
+    members = pd.Series(classes[order]).groupby(classes[order])
+    return order[np.argsort(np.asarray(members.cumcount() / members.transform("size")), kind="stable")]

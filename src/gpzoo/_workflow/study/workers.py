@@ -1,0 +1,120 @@
+"""Local worker processes for a study's cells."""
+
+# Workers start before the parent has imported JAX, so this module must not import it.
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from typing import TYPE_CHECKING, Any
+
+import loky
+from tqdm import tqdm
+
+from gpzoo._runtime.process import dedicate_process, import_for_good
+
+if TYPE_CHECKING:
+    from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes
+
+_THREAD_LIMITS = ("GPZOO_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_MOST_GROWTH = 2e9
+"""A worker that has grown by this many bytes is replaced. One model's compiled code can pass loky's own limit."""
+
+
+def _start_worker(parent: int) -> None:
+    # Ctrl-C reaches the whole process group; the parent alone answers it, by ending the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    # tqdm's own lock is a named semaphore, which a worker that is ended would leak.
+    tqdm.set_lock(threading.RLock())
+    dedicate_process()
+    import_for_good("gpzoo._workflow.study.cells")
+    from gpzoo._runtime.cache import keep_compiled
+
+    keep_compiled()
+
+
+def _exit_with(parent: int) -> None:
+    """A killed run must not leave workers behind."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+class Workers:
+    """Local processes. Each is a pool of its own, so that one that dies costs only the cell that it was running."""
+
+    def __init__(self, jobs: int) -> None:
+        asked = os.environ.get("GPZOO_THREADS", "")
+        self.jobs, self.cores = jobs, int(asked) if asked.isdigit() else loky.cpu_count()
+        self.pools: list[Any] = []
+
+    def start_early(self) -> None:
+        """Let some more import JAX while the parent is busy, on the cores that it leaves free."""
+        self.pools += [self._start() for _ in range(min(self.jobs - len(self.pools), self.cores - 1))]
+
+    @property
+    def _share(self) -> int:
+        return max(1, self.cores // self.jobs)
+
+    def _start(self) -> Any:
+        # With every core busy, handing a call over to XLA's threads only delays it. Their number is left alone,
+        # because it changes XLA's rounding, which optimisers and samplers magnify.
+        limits = {**dict.fromkeys(_THREAD_LIMITS, str(self._share)), "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false"}
+        limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = os.environ.get("LOKY_MAX_MEMORY_LEAK_SIZE", str(_MOST_GROWTH))
+        pool = loky.ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=limits)
+        pool.submit(os.getpid)
+        return pool
+
+    def close(self) -> None:
+        while self.pools:
+            self.pools.pop().shutdown(kill_workers=True)
+
+    def _submit(self, slot: int, cell: Cell) -> Any:
+        from gpzoo._workflow.study.cells import run_cell
+
+        try:
+            return self.pools[slot].submit(run_cell, cell)
+        except BrokenExecutor:
+            self.pools[slot].shutdown()
+            self.pools[slot] = self._start()
+            return self.pools[slot].submit(run_cell, cell)
+
+    def run(self, cells: dict[str, Cell]) -> Outcomes:
+        """The first cells start at once, before any outcome is asked for."""
+        from gpzoo._workflow.study.cells import failure
+
+        if len(cells) < self.jobs:  # Fewer workers get more cores each.
+            self.close()
+            self.jobs = len(cells)
+        self.pools += [self._start() for _ in range(self.jobs - len(self.pools))]
+        waiting = dict(cells)
+        last: dict[int, Cell] = {}
+        running: dict[Future[Outcome], tuple[int, str]] = {}
+
+        def feed(slot: int) -> None:
+            if waiting:
+                # Sampled cells go first, so that the quick ones fill the end. Within those a worker keeps to what it
+                # has compiled, and otherwise takes what no other worker has.
+                taken = {cell.program for cell in last.values()}
+                mine = last[slot].program if slot in last else None
+                ranks = {key: (not c.samples, c.program != mine, c.program in taken) for key, c in waiting.items()}
+                key = min(ranks, key=ranks.__getitem__)
+                last[slot] = waiting.pop(key)
+                running[self._submit(slot, last[slot])] = slot, key
+
+        def outcomes() -> Outcomes:
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    slot, key = running.pop(future)
+                    error = future.exception()
+                    if isinstance(error, BrokenExecutor):
+                        error = RuntimeError("its worker process died, perhaps for want of memory. Try fewer jobs.")
+                    feed(slot)
+                    yield key, future.result() if error is None else failure(error)
+
+        for slot in range(self.jobs):
+            feed(slot)
+        return outcomes()

@@ -1,0 +1,122 @@
+"""The reader's options and limits, and the raw table that its stages pass along."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gpzoo._core.errors import InputError, unknown
+
+MAX_BYTES = 500_000_000  # after decompression
+MAX_CELLS = 20_000_000
+MAX_CHARACTERS = 100_000  # in one cell or sequence
+
+SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "whitespace": " "}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user has settled; the rest is found from the file. `read_table` describes each."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header: int | None = None
+    names: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+
+def check_options(given: dict[str, Any]) -> Options:
+    """Refuse a mistyped option or value."""
+    known = [option.name for option in dataclasses.fields(Options)]
+    values: dict[str, Any] = {}
+    for name, value in given.items():
+        if name not in known:
+            raise unknown("option for reading a table", name, known)
+        if value is None:
+            continue
+        if name in ("names", "missing", "keep", "text"):
+            items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+            values[name] = tuple(str(item).strip() for item in items)
+        elif name == "header":
+            if type(value) is not int or value < 1:
+                raise InputError(f"header is the line that names the columns, counted from 1, not {value!r}.")
+            values[name] = value
+        else:
+            values[name] = SEPARATORS.get(str(value), str(value)) if name == "separator" else str(value)
+    options = Options(**values)
+    if options.decimal not in (None, ".", ","):
+        raise InputError(f'decimal is "." or ",", not "{options.decimal}".')
+    if options.date_order not in (None, "dmy", "mdy", "ymd"):
+        raise unknown("date order", options.date_order, ["dmy", "mdy", "ymd"])
+    if options.separator is not None and (len(options.separator) != 1 or options.separator in '"\r\n'):
+        raise InputError(f'The separator is one character, "tab" or "space", not {options.separator!r}.')
+    return options
+
+
+class Stored(str):
+    """A number that the file stores as a number, so that its point is known to be a decimal point."""
+
+    __slots__ = ()
+
+
+class Row(NamedTuple):
+    """The cells that start on one line of the file."""
+
+    line: int
+    cells: list[str]
+
+
+@dataclass
+class Table:
+    """A file's cells as text, by column, with the line of each row and what the reader has to say aloud."""
+
+    file: str
+    options: Options
+    separator: str | None = None
+    columns: dict[str, Sequence[str]] = field(default_factory=dict)
+    lines: Sequence[int] = ()
+    verbatim: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, message: str) -> None:
+        if (note := f"{self.file}: {message}") not in self.notes:
+            self.notes.append(note)
+
+    def error(self, message: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.file}{'' if line is None else f', line {line}'}: {message}")
+
+    def bad_cell(self, column: str, cell: str, cause: str) -> InputError:
+        """The error for the first row in which `column` holds `cell`."""
+        line = self.lines[self.columns[column].index(cell)]
+        return self.error(f'column "{column}" holds {quoted(cell)}, {cause}', line)
+
+    def check_size(self, cells: int) -> None:
+        if cells > MAX_CELLS:
+            raise self.error(f"more than the limit of {MAX_CELLS:,} cells. Save the rows and columns that you need.")
+
+
+def quoted(text: str) -> str:
+    """Text for a message: short, and with no control characters to upset a terminal."""
+    shown = "".join(character if character.isprintable() else " " for character in text[:60])
+    return f'"{shown}…"' if len(text) > 60 else f'"{shown}"'
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def fold(label: str) -> str:
+    """A label without its letter case, stray spaces and final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
+def fold_name(name: str) -> str:
+    """The same for a column's name, in which "unit_price" is also "Unit price"."""
+    return re.sub(r"[ _]+", " ", fold(name))

@@ -1,0 +1,194 @@
+"""From a file's bytes to rows of cells: text, workbooks, Parquet and FASTA."""
+
+import codecs
+import datetime
+import decimal
+import gzip
+import importlib
+import io
+import warnings
+import zipfile
+import zlib
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import pandas as pd
+
+from gpzoo._core.errors import InputError, listing, unknown
+from gpzoo._runtime.process import collector_paused
+from gpzoo._workflow.tables.delimited import split_text
+from gpzoo._workflow.tables.layout import arrange, names_column
+from gpzoo._workflow.tables.options import MAX_BYTES, MAX_CHARACTERS, Options, Row, Stored, Table, fold
+
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+@collector_paused()
+def open_table(path: Path, options: Options, wanted: str | None = None) -> Table:
+    """The cells of a file, whose content tells its format. `wanted` is a column that it should have."""
+    table = Table(str(path), options)
+    data = _bytes(path, table)
+    if data.startswith(b"PAR1") and b"\0" in data:
+        _parquet(data, table)
+    elif data.startswith(b"PK\x03\x04"):
+        arrange(table, _workbook(data, table, wanted), wanted)
+    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise table.error("an old .xls workbook, or one with a password. Save it as .xlsx or CSV, without a password.")
+    else:
+        lines = io.StringIO(_decode(data, table), newline=None).readlines()
+        if next((line for line in lines if line.strip() and line[0] not in "#;"), "").startswith(">"):
+            _fasta(lines, table)
+        else:
+            rows, comment = split_text(table, lines)
+            arrange(table, rows, wanted, comment)
+    if not table.lines:
+        raise table.error("there are no rows of data.")
+    for name, cells in table.columns.items():
+        if len(longest := max(cells, key=len)) > MAX_CHARACTERS:
+            raise table.bad_cell(name, longest, f"which is longer than the limit of {MAX_CHARACTERS:,} characters.")
+    return table
+
+
+def _bytes(path: Path, table: Table) -> bytes:
+    try:
+        with path.open("rb") as file:
+            source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            data = bytearray()
+            while block := source.read(1 << 20):
+                data += block
+                _check_bytes(len(data), table)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    return bytes(data)
+
+
+def _check_bytes(size: int, table: Table) -> None:
+    if size > MAX_BYTES:
+        raise table.error(f"more than the limit of {MAX_BYTES / 1e6:g} MB. Save the rows and columns that you need.")
+
+
+def _decode(data: bytes, table: Table) -> str:
+    encoding = table.options.encoding or next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    if encoding is None:
+        # Digits and separators in UTF-16 have a zero in every other byte.
+        even, odd = data[:2000:2].count(0), data[1:2000:2].count(0)
+        if max(even, odd) > len(data[:2000]) / 4:
+            encoding = "utf-16-be" if even > odd else "utf-16-le"
+    for attempt in [encoding] if encoding else ["utf-8", "cp1252"]:
+        try:
+            text = data.decode(attempt).removeprefix("\ufeff")
+        except LookupError as error:
+            raise InputError(f'Unknown encoding "{attempt}". Usual ones are utf-8, utf-16 and cp1252.') from error
+        except UnicodeError:
+            continue
+        if sum(character < "\t" for character in text[:2000]) > max(2, len(text[:2000]) / 20):
+            break
+        if attempt == "cp1252" and not encoding:
+            table.note("not UTF-8, so it is read as Windows-1252. If letters look wrong, give --encoding.")
+        # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
+        return text.replace("\0", "").removesuffix("\x1a")
+    raise table.error(f"not text in {encoding or 'UTF-8 or Windows-1252'}. If it is a table, give its --encoding.")
+
+
+def _extra(module: str, extra: str, table: Table) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise table.error(f'reading it needs an extra: pip install "numpyro-gpzoo[{extra}]"') from error
+
+
+def _cell(value: object) -> str:
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return str(value)
+    if isinstance(value, int | float | decimal.Decimal | np.number):
+        return Stored(value)
+    return value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
+
+
+def _workbook(data: bytes, table: Table, wanted: str | None) -> list[Row]:
+    openpyxl = _extra("openpyxl", "excel", table)
+    sheets: dict[str, list[Row]] = {}
+    try:
+        _check_bytes(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()), table)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions that hold no data
+            size = 0
+            for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some writers record a range that leaves rows out.
+                rows = sheets[sheet.title] = []
+                for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                    table.check_size(size := size + len(values))
+                    if any(cells := [_cell(value) for value in values]):
+                        rows.append(Row(line, cells))
+    except InputError:
+        raise
+    except Exception as error:  # A damaged workbook raises whatever its zip and XML parsers do.
+        raise table.error(f"not a readable .xlsx workbook ({error}). Save it again, as .xlsx or CSV.") from error
+    rows = _choose_sheet(sheets, table, wanted)
+    width = max((len(row.cells) for row in rows), default=0)
+    table.check_size(width * len(rows))
+    return [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows if not cells[0].startswith("# ")]
+
+
+def _choose_sheet(sheets: dict[str, list[Row]], table: Table, wanted: str | None) -> list[Row]:
+    if (asked := table.options.sheet) is not None:
+        for name, rows in sheets.items():
+            if fold(name) == fold(asked):
+                return rows
+        raise unknown("sheet", asked, sheets)
+    filled = [name for name, rows in sheets.items() if rows]
+    tables = [name for name in filled if sum(sum(map(bool, row.cells)) > 1 for row in sheets[name]) > 1] or filled
+    fitting = [name for name in tables if any(names_column(row, wanted) for row in sheets[name][:100])] or tables
+    if len(fitting) > 1:
+        raise table.error(f"several sheets hold a table ({listing(fitting)}). Choose one with --sheet NAME.")
+    if len(filled) > 1:
+        table.note(f'read the sheet "{fitting[0]}". Choose another with --sheet NAME.')
+    return sheets[fitting[0]] if fitting else []
+
+
+def _parquet(data: bytes, table: Table) -> None:
+    parquet = _extra("pyarrow.parquet", "parquet", table)
+    try:
+        file = parquet.ParquetFile(io.BytesIO(data))
+        table.check_size(file.metadata.num_rows * file.metadata.num_columns)
+        frame = file.read().to_pandas()
+        if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex):
+            frame = frame.reset_index()
+    except InputError:
+        raise
+    except Exception as error:  # Arrow's errors share no base with pandas'.
+        raise table.error(f"not a readable Parquet file ({error}).") from error
+    table.lines = range(1, len(frame) + 1)
+    for name, column in frame.items():
+        cells = [_cell(value) for value in column.astype(object).where(column.notna(), None)]
+        table.columns[str(name).strip()] = cells
+
+
+def _fasta(lines: list[str], table: Table) -> None:
+    starts: list[int] = []
+    titles: list[list[str]] = []
+    pieces: list[list[str]] = []
+    for number, line in enumerate(lines, 1):
+        if line.startswith(">"):
+            starts.append(number)
+            titles.append([*line[1:].strip().split(maxsplit=1), "", ""])
+            pieces.append([])
+        elif line.strip() and line[0] not in "#;":
+            letters = "".join(line.split()).upper()
+            if not all(letter.isalpha() or letter in "*-." for letter in set(letters)):
+                raise table.error("it starts with > like a FASTA file, but this line is not a sequence.", number)
+            pieces[-1].append(letters)
+    table.lines = starts
+    table.columns["id"] = [title[0] for title in titles]
+    if any(descriptions := [title[1] for title in titles]):
+        table.columns["description"] = descriptions
+    table.columns["sequence"] = ["".join(piece).removesuffix("*") for piece in pieces]
+    table.verbatim.add("sequence")

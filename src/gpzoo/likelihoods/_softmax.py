@@ -1,0 +1,92 @@
+"""The likelihood of several classes, which has a function for each."""
+
+import functools
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import logsumexp
+from scipy.special import ndtri, softmax
+
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, Registry, near
+from gpzoo.likelihoods._base import Likelihood
+from gpzoo.means import _Constant
+
+
+@functools.cache
+def normal_points(log2_count: int, classes: int) -> Floats:
+    """Fixed quasi-random standard normal points, for integrals over the classes' functions."""
+    from scipy.stats import qmc
+
+    return np.asarray(ndtri(qmc.Sobol(classes, rng=np.random.default_rng(0)).random_base2(log2_count)))
+
+
+class Softmax(Likelihood):
+    """Two or more classes, each with its own function drawn from the same kernel."""
+
+    methods: ClassVar[tuple[str, ...]] = ("laplace", "mcmc")
+    _kind: ClassVar[str] = "classes"
+
+    def _functions(self, classes: tuple[Any, ...]) -> int:
+        return len(classes)
+
+    def _identified(self, f: Any, axis: int = -1) -> Any:
+        # A shift of all the classes together changes no probability, so the functions are taken about their mean.
+        return f - f.mean(axis, keepdims=True)
+
+    def _identified_count(self, functions: int) -> int:
+        return functions - 1
+
+    def _check_mean(self, mean: Any) -> None:
+        if not (mean in (None, 0) or isinstance(mean, dist.Distribution)):
+            raise InputError("A mean shared by all classes has no effect under Softmax. Give 0, a prior, or nothing.")
+
+    def _constant_mean(
+        self, given: Any, registry: Registry, centre: float, spread: float, classes: tuple[Any, ...]
+    ) -> _Constant:
+        if not classes:
+            return super()._constant_mean(given, registry, centre, spread, classes)
+        others = np.zeros(len(classes) - 1)
+        if given is not None:
+            given = given.expand(others.shape) if isinstance(given, dist.Distribution) else others
+        value = registry.add("mean", given, "real", near(others, spread), list(map(str, classes[1:])))
+        return _ClassLevels(0.0)._evolve(value=value)
+
+    def _scales(self, y: Floats, extra: Floats) -> tuple[float, float]:
+        return 0.0, 2.0
+
+    def _response(self, f: Floats) -> Floats:
+        return np.asarray(softmax(f, axis=-1))
+
+    def _log_prob(self, y: Array, f: Array, extra: Any) -> Array:
+        return (jax.nn.one_hot(y.astype(int), f.shape[-1]) * jax.nn.log_softmax(f)).sum(-1)
+
+    def _log_average(self, y: Array, mean: Array, root: Array) -> Array:
+        """For each row, log E p(y | f), where f = mean + root z and z is standard normal."""
+        z = normal_points(9, mean.shape[1])
+        f = mean + jnp.einsum("icd,sd->sic", root, z)
+        return jnp.asarray(logsumexp(self._log_prob(y, f, None), axis=0) - np.log(len(z)))
+
+    def _distribution(self, f: Floats, extra: Floats) -> Any:
+        return _Choice(f)
+
+
+class _ClassLevels(_Constant):
+    """A constant mean for each class. Only differences matter, so `value` is measured from the first class."""
+
+    def _at(self, x: Array) -> Array:
+        levels = jnp.concatenate([jnp.zeros(1), self.value])
+        return jnp.tile(levels - levels.mean(), (len(x), 1))
+
+
+class _Choice(NamedTuple):
+    """The position of a class, drawn with the probabilities softmax(f)."""
+
+    f: Floats
+
+    def rvs(self, size: Any, random_state: np.random.Generator) -> Any:
+        return (self.f + random_state.gumbel(size=size)).argmax(-1)
