@@ -236,9 +236,12 @@ def unitless_default(kind: str) -> dist.Distribution:
     return near(0.0, 1.0) if kind == "real" else about(1.0)
 
 
-def whole_number(value: Any, where: str, least: int = 1) -> int:
+def whole_number(value: Any, where: str, least: int = 1, most: int | None = None) -> int:
+    """The value as an int, once it is known to be a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{where} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and value > most:
+        raise InputError(f"{where} is {value:,}, and the limit is {most:,}. Ask for fewer.")
     return int(value)
 
 

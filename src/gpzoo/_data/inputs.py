@@ -1,7 +1,7 @@
 """From the user's x (arrays, Series, DataFrames of numbers, dates and text) to one matrix of floats."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,11 +9,10 @@ import pandas as pd
 
 from gpzoo._core.errors import InputError, listing, unknown
 from gpzoo._core.parameters import Floats
+from gpzoo._data.time import SECONDS as SECONDS
+from gpzoo._data.time import TimeReading
 
 Columns: TypeAlias = str | int | Sequence[str | int] | None
-
-_YEAR = 365.2425 * 86400
-SECONDS = {"year": _YEAR, "month": _YEAR / 12, "week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def as_columns(columns: Columns) -> tuple[str | int, ...] | None:
@@ -83,39 +82,10 @@ def refuse_rows(bad: Any, problem: str, remedy: str) -> None:
         raise InputError(f"{problem} in row{'s' * (len(rows) > 1)} {listing(rows)} (counted from 0). {remedy}")
 
 
-def _naive(dates: pd.Series) -> pd.Series:
-    """Calendar days stay days across a change of the clocks; times of day are compared in UTC."""
-    if dates.dt.tz is None:
-        return dates
-    local = dates.dt.tz_localize(None)
-    return local if (local == local.dt.normalize()).all() else dates.dt.tz_convert(None)
-
-
-def _day_of_month(dates: pd.Series) -> int | None:
-    """The day that monthly dates share (31 for the month's end), or None if they are not monthly."""
-    dates = _naive(dates)
-    day = int(dates.dt.day.max())
-    on_day = dates.dt.day == np.minimum(day, dates.dt.days_in_month)
-    return day if on_day.all() and (dates == dates.dt.normalize()).all() and dates.nunique() > 1 else None
-
-
-def _as_time(dates: pd.Series, unit: str, day: int | None) -> Floats:
-    """Decimal years or months, or other units since 1970. Monthly dates fall on year + (month − ½)/12."""
-    dates = _naive(dates)
-    if day is not None and unit in ("year", "month"):
-        length = dates.dt.days_in_month
-        elapsed = dates.dt.day - np.minimum(day, length) + (dates - dates.dt.normalize()).dt.total_seconds() / 86400
-        months = 12.0 * dates.dt.year + dates.dt.month - 0.5 + elapsed / length
-        return np.asarray(months / (12 if unit == "year" else 1), float)
-    seconds = np.asarray((dates - pd.Timestamp(0).as_unit("s")).dt.total_seconds(), float)
-    return np.asarray(seconds / SECONDS[unit] + {"year": 1970, "month": 1970 * 12}.get(unit, 0))
-
-
 @dataclasses.dataclass(frozen=True)
 class _Feature:
     name: str
     coded: bool
-    day: int | None = None
 
 
 class Encoder:
@@ -124,10 +94,17 @@ class Encoder:
     A column is either a number, or coded: an index into the list of its levels, training levels first.
     """
 
-    def __init__(self, frame: pd.DataFrame, time_unit: str = "year", hidden: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        time_unit: str = "year",
+        hidden: Sequence[str] = (),
+        readings: Mapping[str, TimeReading] | None = None,
+    ) -> None:
         self.frame = frame
         self.time_unit = time_unit
         self.hidden = tuple(hidden)
+        self.readings = dict(readings or {})
         self.features: list[_Feature] = []
         self.levels: dict[int, list[str]] = {}
         self.values: list[Floats] = []
@@ -159,8 +136,9 @@ class Encoder:
         column = self.frame[name]
         if not coded and kind_of(column) == "text":
             raise InputError(f'{user} needs numbers or dates, but column "{name}" holds text. Use Categorical for it.')
-        monthly = kind_of(column) == "date" and not column.isna().any()
-        self.features.append(_Feature(name, coded, _day_of_month(column) if monthly else None))
+        if kind_of(column) == "date" and name not in self.readings:
+            self.readings[name] = TimeReading.of(column)
+        self.features.append(_Feature(name, coded))
         position = len(self.features) - 1
         if coded:
             self.levels[position] = []
@@ -226,7 +204,7 @@ class Encoder:
             levels[position] = list(codes)
             return values
         if kind == "date":
-            return _as_time(column, self.time_unit, feature.day)
+            return self.readings[feature.name].numbers(column, self.time_unit)
         if kind == "duration":
             return np.asarray(np.asarray(column.dt.total_seconds(), float) / SECONDS[self.time_unit])
         return np.asarray(column, float)

@@ -23,13 +23,14 @@ from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import in_64_bits
 from gpzoo._core.version import VERSION
 from gpzoo._data.inputs import kind_of
+from gpzoo._data.time import TimeReading
 from gpzoo._fit.description import HoldsCode, describe, rebuild, same_model
 from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.base import IGNORED
-from gpzoo._model.coordinates import Layout
+from gpzoo._model.precedent import Precedent
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.files import atomic
 
@@ -66,6 +67,27 @@ def _unpack(about: dict[str, Any], numbers: Any) -> pd.Series:
     return times.dt.tz_localize("UTC").dt.tz_convert(about["zone"]) if about["zone"] else times
 
 
+def _pack_precedent(precedent: Precedent) -> dict[str, Any]:
+    return {
+        "priors": describe(precedent.priors),
+        "scales": describe(precedent.scales),
+        "classes": describe(precedent.classes),
+        "readings": {name: dataclasses.asdict(reading) for name, reading in precedent.readings.items()},
+    }
+
+
+def _unpack_precedent(saved: dict[str, Any]) -> Precedent:
+    priors = {}
+    for name, prior in saved["priors"]["dict"].items():
+        with contextlib.suppress(HoldsCode):  # A prior that a file cannot hold comes with the model that is passed.
+            priors[name] = in_64_bits(rebuild(prior))
+    if "scales" not in saved:
+        return Precedent(priors)
+    readings = {name: TimeReading(**reading) for name, reading in saved["readings"].items()}
+    classes = tuple(saved["classes"]) if _is_data(saved["classes"]) else ()
+    return Precedent(priors, tuple(saved["scales"]), classes, readings)
+
+
 def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
     path, setup = Path(path), posterior.setup
     if not path.parent.is_dir() or path.is_dir():
@@ -87,7 +109,7 @@ def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os
     saved = {
         "version": VERSION,
         "model": describe(setup.model),
-        "priors": describe({parameter.name: parameter.prior for parameter in setup.learned}),
+        **_pack_precedent(setup.precedent()),
         "latent": setup.latent,
         "hyper": setup.hyper,
         "solver": setup.plan.solver.name if isinstance(setup.asked, str) else describe(setup.asked),
@@ -163,12 +185,7 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
     *inputs, y, labels = (_unpack(c, own.get(f"column_{i}")).rename(c["name"]) for i, c in enumerate(saved["columns"]))
     index = pd.Index(labels)
     x = pd.concat(inputs, axis=1).set_axis(index)
-    setup = Setup(model, x, y.set_axis(index), saved["latent"], saved["hyper"])
-    for parameter in setup.learned:
-        if parameter.is_default:  # The defaults of the version that made the fit.
-            with contextlib.suppress(HoldsCode):
-                parameter.prior = in_64_bits(rebuild(saved["priors"]["dict"][parameter.name]))
-    setup.layout = Layout.of(setup.learned)
+    setup = Setup(model, x, y.set_axis(index), saved["latent"], saved["hyper"], precedent=_unpack_precedent(saved))
     inducing = own["inducing"].values if "inducing" in own else None
     setup = setup.solved_by(rebuild(saved["solver"]), saved["diagonal_jitter"], inducing=inducing)
 

@@ -10,6 +10,7 @@ from gpzoo._core.parameters import Learned, Registry
 from gpzoo._data.inputs import Encoder
 from gpzoo._model.coordinates import Layout
 from gpzoo._model.declaration import Declaration
+from gpzoo._model.precedent import Precedent
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._binding import bind_kernel, require_all_used
 from gpzoo.means import _Mean
@@ -34,10 +35,12 @@ def bind_model(
     spread: float,
     classes: tuple[Any, ...] = (),
     observed: bool = True,
+    precedent: Precedent | None = None,
 ) -> BoundModel:
     """`centre` and `spread` are f's expected level and size. Unless `observed`, the likelihood is left out."""
-    source = model.likelihood._source()
-    encoder, registry = Encoder(frame, model.time_unit, [source] if isinstance(source, str) else []), Registry()
+    source, precedent = model.likelihood._source(), precedent or Precedent()
+    encoder = Encoder(frame, model.time_unit, [source] if isinstance(source, str) else [], precedent.readings)
+    registry = Registry()
     kernel = bind_kernel(model.kernel, encoder, registry, spread)
     mean = model.mean
     if isinstance(mean, _Mean):
@@ -51,4 +54,6 @@ def bind_model(
             default = model.likelihood._default_prior(field.name, spread)
             changes[field.name] = registry.add(field.name, getattr(model.likelihood, field.name), kind, default)
     likelihood = model.likelihood._evolve(**changes)
+    for learned in registry.learned:
+        learned.prior = precedent.priors.get(learned.name, learned.prior)
     return BoundModel(encoder, registry.learned, Layout.of(registry.learned), kernel, mean, likelihood)

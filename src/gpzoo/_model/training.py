@@ -11,6 +11,7 @@ from gpzoo._data.inputs import as_frame, refuse_rows
 from gpzoo._data.targets import as_codes, as_numbers, as_series, find_classes, require_same_order
 from gpzoo._model.binding import bind_model
 from gpzoo._model.declaration import Declaration
+from gpzoo._model.precedent import Precedent
 from gpzoo.kernels._algebra import has_white
 from gpzoo.likelihoods import Gaussian
 
@@ -19,7 +20,15 @@ class Training:
     """The rows that a model is fitted to. It knows nothing of solvers or samplers."""
 
     def __init__(
-        self, model: Declaration, x: Any, y: Any, latent: str, hyper: str, classes: tuple[Any, ...] = ()
+        self,
+        model: Declaration,
+        x: Any,
+        y: Any,
+        latent: str,
+        hyper: str,
+        classes: tuple[Any, ...] = (),
+        *,
+        precedent: Precedent | None = None,
     ) -> None:
         self.model, self.latent, self.hyper = model, latent, hyper
         require_same_order(x, y)
@@ -27,7 +36,8 @@ class Training:
         self.series = as_series(y, len(self.frame)).set_axis(self.frame.index)
         self.n = len(self.frame)
         likelihood = model.likelihood
-        self.classes = classes
+        precedent = precedent or Precedent()
+        self.classes = classes = classes or precedent.classes
         if likelihood.kind in ("binary", "classes") and not classes:
             self.classes = find_classes(self.series, likelihood.kind == "binary")
         self.functions = likelihood._functions(self.classes)
@@ -37,10 +47,8 @@ class Training:
         if model.transform:
             self.y = np.log(self.observed)
             self.log_jacobian = -self.y
-        centre, spread = likelihood._scales(self.y, self.extra)
-        if isinstance(model.mean, float) and likelihood.kind == "real":
-            spread = float(np.hypot(spread, centre - model.mean))
-        self.bound = bind_model(model, self.frame, centre, spread, self.classes)
+        self.scales = precedent.scales or self._find_scales()
+        self.bound = bind_model(model, self.frame, *self.scales, self.classes, precedent=precedent)
         self.learned, self.layout, self.encoder = self.bound.learned, self.bound.layout, self.bound.encoder
         if self.classes and not classes and np.ptp(self.y) == 0 and (self.learned or len(self.classes) < 2):
             raise InputError(
@@ -48,6 +56,18 @@ class Training:
                 "Use rows of at least two classes; stratified folds see to that."
             )
         self.noise_free = self._check_noise()
+
+    def _find_scales(self) -> tuple[float, float]:
+        """The level and the size of the function that y suggests, from which the default priors are set."""
+        centre, spread = self.model.likelihood._scales(self.y, self.extra)
+        if isinstance(self.model.mean, float) and self.model.likelihood.kind == "real":
+            spread = float(np.hypot(spread, centre - self.model.mean))
+        return centre, spread
+
+    def precedent(self) -> Precedent:
+        """What was decided from these rows, so that the same model can be bound to others."""
+        priors = {parameter.name: parameter.prior for parameter in self.learned}
+        return Precedent(priors, self.scales, self.classes, dict(self.encoder.readings))
 
     def require_unchanged(self) -> None:
         """Refuse to go on from a fit whose model holds a user's function that now computes something else."""
