@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +22,7 @@ from gpzoo._fit.fitting import Fitting
 from gpzoo._inference.setup import Setup
 from gpzoo._native import calls as _native
 from gpzoo._posterior.prior import without_y
+from gpzoo._runtime.compiling import compiled
 
 RNG = np.random.default_rng(0)
 GRID = RNG.permutation(np.delete(np.arange(64), [1, 20, 21, 22, 50])) / 4
@@ -421,3 +424,35 @@ def test_too_few_features_warn_even_when_the_fit_calls_the_signal_noise(solver):
     x, y = wave(300)
     with pytest.warns(gz.FitWarning, match="too few"):
         gz.fit(gz.GP(k.SquaredExponential()), x, np.sin(5 * x) + 0.1 * y, hyper="ml2", solver=solver, restarts=1)
+
+
+def _densities(problem, thetas):
+    def one(which, theta):
+        method = problem.at(problem.layout.values(theta))
+        sites = method.update()
+        return getattr(method.covariance, which)(sites.mean - method.mean, sites.variance).value
+
+    return jax.vmap(partial(one, "log_value"))(thetas), jax.lax.map(partial(one, "log_density"), thetas)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pure", ["", "1"], ids=["native", "pure JAX"])
+@pytest.mark.parametrize(
+    ("solver", "kernel", "x"),
+    [
+        ("grid", k.Matern(), np.arange(50.0)),
+        ("grid", k.Matern(), GRID),
+        ("grid", k.Matern(), GRID[:40]),
+        ("dense", k.Matern(), GRID),
+        ("dense", k.SquaredExponential(), GRID),
+        ("state_space", k.Matern(), GRID),
+        ("features", k.Polynomial(), GRID),
+        (gz.Inducing(6), k.Matern(), GRID),
+    ],
+    ids=["no gaps", "few gaps", "many gaps", "dense", "fused", "state space", "features", "inducing"],
+)
+def test_a_batch_of_values_equals_the_density_that_has_a_gradient(solver, kernel, x, pure, monkeypatch):
+    monkeypatch.setenv("GPZOO_PURE_JAX", pure)
+    problem = Setup(gz.GP(kernel, mean=0), x, np.sin(x), "exact", "ml2").solved_by(solver).problem
+    thetas = np.random.default_rng(0).uniform(0.2, 2, (5, 3))
+    np.testing.assert_allclose(*compiled(partial(_densities), problem)(thetas), rtol=1e-10)

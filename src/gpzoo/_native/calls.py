@@ -16,7 +16,7 @@ _registering = threading.Lock()
 
 
 @functools.cache
-def _register(target: str, name: str, *sizes: int | tuple[int, ...]) -> Any:
+def _register(target: str, name: str, *sizes: Any) -> Any:
     """The handler, which must outlive every program that calls it, or None if this XLA will not have it."""
     if sys.maxsize < 2**32 or sys.byteorder != "little":
         return None
@@ -49,17 +49,16 @@ def call(
     A routine that needs working memory gets `scratch` numbers, as one more result.
     """
     target = "_".join(["gpzoo", name, *map(str, sizes)])
+    shapes = jax.eval_shape(portable, *args)
     with _registering:
-        usable = not os.environ.get("GPZOO_PURE_JAX") and _register(target, name, *sizes) is not None
+        usable = not os.environ.get("GPZOO_PURE_JAX") and _register(target, name, len(args), len(shapes), *sizes)
     if not usable:
         return portable(*args)
     # The routines read raw float64 memory.
     assert all(arg.dtype == jnp.float64 for arg in args)
-    shapes = jax.eval_shape(portable, *args)
     results = (*shapes, jax.ShapeDtypeStruct((scratch,), jnp.float64)) if scratch else shapes
-    routine = jax.ffi.ffi_call(target, results, vmap_method="sequential", input_output_aliases=in_place)
-    on_cpu: Callable[..., Any] = routine
-    return jax.lax.platform_dependent(*args, cpu=lambda *a: tuple(on_cpu(*a))[: len(shapes)], default=portable)
+    routine: Any = jax.ffi.ffi_call(target, results, vmap_method="broadcast_all", input_output_aliases=in_place)
+    return jax.lax.platform_dependent(*args, cpu=lambda *a: tuple(routine(*a, 0.0))[: len(shapes)], default=portable)
 
 
 def blank(v: Array) -> Array:
@@ -118,6 +117,13 @@ def squared_exponential(x: Array, rates: Array, variance: Array, d: Array, r: Ar
     return call("squared_exponential", _portable_squared_exponential, arguments, {}, len(rates), scratch=len(x) ** 2)
 
 
+def squared_exponential_value(x: Array, rates: Array, variance: Array, d: Array, r: Array) -> Any:
+    """α and the pivots alone."""
+    arguments = (x.T, rates, variance, d, r)
+    twin = lambda *a: _portable_squared_exponential(*a)[:2]  # noqa: E731
+    return call("squared_exponential_value", twin, arguments, {}, len(rates), scratch=len(x) ** 2)
+
+
 def _shifted(v: Array) -> Array:
     return jnp.concatenate([jnp.zeros(1), v[:-1]])
 
@@ -150,3 +156,24 @@ def toeplitz(column: Array, m: Array, cells: Array) -> tuple[Array, Array, Array
         "toeplitz", _portable_toeplitz, (column, m * 1.0, cells * 1.0), {}, scratch=2 * len(column)
     )
     return first, last, log_det, rows
+
+
+def _portable_innovations(column: Array, m: Array, y: Array, cells: Array) -> tuple[Array, Array, Array]:
+    index = jnp.arange(len(column))
+
+    def schur(carry: tuple[Array, Array, Array], k: Array) -> tuple[tuple[Array, Array, Array], Array]:
+        u, v, errors = carry
+        variance = jnp.where(k < m, u[k], 1.0)
+        errors -= jnp.where((index > k) & (index < m), errors[:, k, None] / variance * u, 0.0)
+        reflection, u = jnp.where(k + 1 < m, v[k + 1] / variance, 0.0), _shifted(u)
+        v -= reflection * u
+        return ((1 - reflection) * (1 + reflection) * u - reflection * v, v, errors), variance
+
+    start = jnp.vstack([y, (cells[:, None] == index) & (index < m)])
+    (_, _, errors), variances = jax.lax.scan(schur, (column, column, start), index)
+    return variances, errors[0], errors[1:]
+
+
+def innovations(column: Array, m: Array, y: Array, cells: Array) -> Any:
+    """The one-step prediction errors under a Toeplitz covariance, as `routines.innovations` describes them."""
+    return call("innovations", _portable_innovations, (column, m * 1.0, y, cells * 1.0), {}, scratch=2 * len(column))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -40,6 +41,12 @@ class Density(NamedTuple):
     value: Array
     error: Array | float = 0.0
     """The solver's estimate of its own error, as a multiple of what it tolerates."""
+
+
+def guarded(value: Array, error: Array) -> Density:
+    """The density of a solver that estimates its error: NaN once that is a thousand times what is tolerated."""
+    error = jnp.where(jnp.isfinite(value + error), error, jnp.inf)
+    return Density(jnp.where(error <= 1e3, value, jnp.nan), error)
 
 
 class Factor:
@@ -85,14 +92,19 @@ class Covariance:
 
     def log_density(self, r: Array, d: Array) -> Density:
         """log N(r | 0, K + D), less the price of what is unexplained."""
-        value, error = self._log_density(r, d + self.nugget)
-        if not isinstance(self.unexplained, float):
-            value -= 0.5 * (self.unexplained / (d + self.nugget)).sum()
-        return Density(value, error)
+        return self._less_unexplained(self._log_density(r, d + self.nugget), d)
 
     def log_value(self, r: Array, d: Array) -> Density:
-        """`log_density` without its gradient, which is cheaper. It may be mapped over many parameters at once."""
-        return self.log_density(r, d)
+        """`log_density` without its gradient, which is cheaper. It may be mapped over many parameters at once.
+
+        A value that has lost accuracy is not computed again by another solver: its `error` is above 1.
+        """
+        return self._less_unexplained(self._log_value(r, d + self.nugget), d)
+
+    def _less_unexplained(self, density: Density, d: Array) -> Density:
+        if isinstance(self.unexplained, float):
+            return density
+        return density._replace(value=density.value - 0.5 * (self.unexplained / (d + self.nugget)).sum())
 
     def predictor(self, r: Array, d: Array) -> Predictor:
         """The function at new rows, given r = f + noise of variance d."""
@@ -105,6 +117,9 @@ class Covariance:
         raise NotImplementedError
 
     def _log_density(self, r: Array, d: Array) -> Density:
+        raise NotImplementedError
+
+    def _log_value(self, r: Array, d: Array) -> Density:
         raise NotImplementedError
 
     def _predictor(self, r: Array, d: Array) -> Predictor:

@@ -73,6 +73,9 @@ class DenseCovariance(Covariance):
     def __init__(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> None:
         super().__init__(kernel, x, jitter, differentiable)
         self.matrix = kernel._gram(x, x)  # XLA drops this where nothing reads it.
+        # A subclass may have another formula.
+        self.fuses = type(kernel) is SquaredExponential and 0 < len(kernel._positions) <= UNROLLED
+        self.tiled = len(x) > 2 * _TILE and not any(isinstance(part, Tabulated) for part in kernel._walk())
 
     def _times(self, v: Array) -> Array:
         return self.matrix @ v
@@ -85,15 +88,26 @@ class DenseCovariance(Covariance):
         return half, half
 
     def _log_density(self, r: Array, d: Array) -> Density:
-        # A subclass may have another formula.
-        fuses = type(self.kernel) is SquaredExponential and 0 < len(self.kernel._positions) <= UNROLLED
-        value, alpha, precisions, through_kernel = (self._fused if fuses else self._general)(r, d)
+        value, alpha, precisions, through_kernel = (self._fused if self.fuses else self._general)(r, d)
         return Density(with_gradient(value, through_kernel + 0.5 * (alpha**2 - precisions) @ d - alpha @ r))
+
+    def _log_value(self, r: Array, d: Array) -> Density:
+        if self.fuses:
+            alpha, pivots = _native.squared_exponential_value(*self._gaussian_form(), d, r)
+        else:
+            upper, alpha = _native.cholesky(_Tiles(self.x).upper_gram(self.kernel) if self.tiled else self.matrix, d, r)
+            pivots = jnp.diag(upper)
+        return Density(gaussian(r @ alpha, log_determinant(pivots, self.diagonal), len(r)))
+
+    def _gaussian_form(self) -> tuple[Array, Array, Array]:
+        kernel: Any = self.kernel
+        x, variance = kernel._own(self.x), jnp.asarray(kernel.amplitude, float) ** 2
+        return x, jnp.broadcast_to(0.5 / jnp.asarray(kernel.lengthscale, float) ** 2, x.shape[1:]), variance
 
     def _general(self, r: Array, d: Array) -> tuple[Array, Array, Array, Array]:
         """The log density, α, the inverse's diagonal, and a surrogate for the gradient through K."""
         n = len(r)
-        if n > 2 * _TILE and not any(isinstance(part, Tabulated) for part in self.kernel._walk()):
+        if self.tiled:
             tiles = _Tiles(self.x)
             value, alpha, inverse = solve_all(tiles.upper_gram(constant(self.kernel)), self.diagonal, r, d)
             through_kernel = tiles.contract(self.kernel, alpha, inverse)
@@ -104,9 +118,7 @@ class DenseCovariance(Covariance):
 
     def _fused(self, r: Array, d: Array) -> tuple[Array, Array, Array, Array]:
         """The same in one native routine, for a lone squared exponential: the default for a table of numbers."""
-        kernel: Any = self.kernel
-        x, variance = kernel._own(self.x), jnp.asarray(kernel.amplitude, float) ** 2
-        rates = jnp.broadcast_to(0.5 / jnp.asarray(kernel.lengthscale, float) ** 2, x.shape[1:])
+        x, rates, variance = self._gaussian_form()
         alpha, pivots, precisions, total, spreads = _native.squared_exponential(*constant((x, rates, variance, d, r)))
         value = gaussian(constant(r) @ alpha, log_determinant(pivots, constant(variance)), len(r))
         return value, alpha, precisions, total * jnp.log(jnp.where(variance > 0, variance, 1.0)) - spreads @ rates

@@ -16,6 +16,7 @@ from gpzoo._inference.solvers.base import (
     by_row,
     constant,
     gaussian,
+    guarded,
     inner,
     prior,
     with_gradient,
@@ -36,6 +37,13 @@ class Woodbury(Factor):
 
     def weights(self, v: Array) -> Array:
         return cho_solve((self.lower, True), self.phi.T @ (v / by_row(self.d, v)))
+
+    def density(self, r: Array) -> tuple[Density, Array, Array]:
+        """The log density of r, the mean of the weights, and α."""
+        weights = self.weights(r)
+        alpha = (r - self.phi @ weights) / self.d
+        value = gaussian(alpha**2 @ self.d + weights @ weights, self.log_det, len(r))
+        return guarded(value, self.lost / 1e11), weights, alpha
 
     def root(self) -> Array:
         """R with RᵀR the covariance of the weights."""
@@ -74,15 +82,16 @@ class FeatureCovariance(Covariance):
     def _log_density(self, r: Array, d: Array) -> Density:
         phi, variance, residual = constant((self.phi, d, r))
         factor = Woodbury(phi, variance)
-        weights, root = factor.weights(residual), factor.root()
-        alpha = (residual - phi @ weights) / variance
-        value = gaussian(alpha**2 @ variance + weights @ weights, factor.log_det, len(r))
+        (value, error), weights, alpha = factor.density(residual)
+        root = factor.root()
         solved = phi @ (root.T @ root) / variance[:, None]  # (K + D)⁻¹Φ
         inverse_diagonal = (1 - (solved * phi).sum(1)) / variance
         through_features = ((alpha[:, None] * weights - solved) * self.phi).sum()
         surrogate = through_features + 0.5 * (alpha**2 - inverse_diagonal) @ d - alpha @ r
-        error = jnp.where(jnp.isfinite(value), factor.lost / 1e11, jnp.inf)
-        return Density(with_gradient(jnp.where(error <= 1e3, value, jnp.nan), surrogate), error)
+        return Density(with_gradient(value, surrogate), error)
+
+    def _log_value(self, r: Array, d: Array) -> Density:
+        return Woodbury(self.phi, d).density(r)[0]
 
     def _predictor(self, r: Array, d: Array) -> Predictor:
         factor = self._factor(d)

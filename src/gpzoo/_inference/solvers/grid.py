@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 
 from gpzoo._core.nodes import traced
 from gpzoo._core.parameters import Floats
@@ -25,6 +25,7 @@ from gpzoo._inference.solvers.base import (
     Solver,
     constant,
     gaussian,
+    guarded,
     with_gradient,
 )
 from gpzoo._native import calls as _native
@@ -32,6 +33,8 @@ from gpzoo.kernels import Kernel
 
 _MOST_FOR_FALLBACK = 2048
 """Up to this many cells, an evaluation that loses accuracy is redone densely. Beyond it, a bad one gives NaN."""
+_FEW_GAPS = 8
+"""Up to this many gaps, carrying each through the recursion is cheaper than forming the inverse."""
 
 
 def find_grid(x: Floats) -> tuple[Any, float, str] | None:
@@ -75,7 +78,9 @@ class Grid(Solver):
 
     def spread(self, v: Array) -> Array:
         """From rows to cells, along the last axis."""
-        return jnp.zeros((*v.shape[:-1], self.size)).at[..., self.cells].set(v, mode="drop")
+        n = len(self.cells)
+        rows = jnp.full(self.size, n).at[self.cells].set(jnp.arange(n), mode="drop")
+        return jnp.take(v, rows, axis=-1, mode="fill", fill_value=0.0)
 
     def gather(self, v: Array, fill: float = 0.0) -> Array:
         return jnp.take(v, self.cells, axis=-1, mode="fill", fill_value=fill)
@@ -182,17 +187,43 @@ class _GridCovariance(Covariance):
         y, inverse = grid.spread(residuals), _Inverse(grid, *constant((self.column, d[0])))
         self.last_factor = inverse
         alpha, quadratic, gradient = inverse.density_parts(y)
-        correction = y @ alpha - quadratic
-        error = jnp.abs(correction) / (1e-5 + 1e-8 * jnp.abs(y @ alpha))
-        error = jnp.where(jnp.isfinite(error + inverse.log_det), error, jnp.inf)
-        padding = (grid.cells >= grid.m).sum() * np.log(IGNORED)
-        value = gaussian(y @ alpha + correction, inverse.log_det + padding, len(r))
+        value, error = self._corrected(y @ alpha, quadratic, inverse.log_det)
         fast = value, grid.gather(alpha), gradient
         if grid.size <= _MOST_FOR_FALLBACK:
             value, alpha, gradient = jax.lax.cond(error <= 1, lambda: fast, lambda: self._densely(column, residuals))
         else:
-            value, alpha, gradient = jnp.where(error <= 1e3, value, jnp.nan), *fast[1:]
+            value, alpha, gradient = fast
         return Density(with_gradient(value, gradient @ live - alpha @ r), error)
+
+    def _corrected(self, fit: Array, quadratic: Array, log_det: Array) -> Density:
+        """The density from yᵀα and αᵀKα. They are equal if α is exact, and 2yᵀα − αᵀKα is right to second order."""
+        return self._density(2 * fit - quadratic, log_det, jnp.abs(fit - quadratic))
+
+    def _density(self, quadratic: Array, log_det: Array, doubt: Array) -> Density:
+        cells = self.grid.cells
+        value = gaussian(quadratic, log_det + (cells >= self.grid.m).sum() * np.log(IGNORED), len(cells))
+        return guarded(value, doubt / (1e-5 + 1e-8 * jnp.abs(quadratic)))
+
+    def _log_value(self, r: Array, d: Array) -> Density:
+        grid, y = self.grid, self.grid.spread(r)
+        if len(grid.gaps) > _FEW_GAPS:
+            inverse = self._factor(d)
+            alpha, quadratic, _ = inverse.density_parts(y)
+            return self._corrected(y @ alpha, quadratic, inverse.log_det)
+        column = self.column + jnp.where(jnp.arange(grid.size) == 0, d[0], 0.0)
+        variances, errors, units = _native.innovations(column, grid.m, y, grid.gaps)
+        log_det = jnp.log(variances).sum()
+        if len(grid.gaps) > 1:  # A grid without gaps has one empty slot.
+            # The missing values are integrated out, as the coefficients of a regression with a flat prior.
+            weighted = units / variances
+            corner = weighted @ units.T + jnp.diag(1.0 * (grid.gaps >= grid.m))
+            lower = jax.lax.linalg.cholesky(corner, symmetrize_input=False)
+            errors -= cho_solve((lower, True), weighted @ errors) @ units
+            log_det += 2 * jnp.log(jnp.diag(lower)).sum()
+        quadratic = (errors**2 / variances).sum()
+        # Each variance is what cancellation has left of the prior's, and the last is the least.
+        rounding = np.finfo(float).eps * column[0] / variances[grid.m - 1]
+        return self._density(quadratic, log_det, rounding * (quadratic + grid.m))
 
     def _densely(self, column: Array, r: Array) -> tuple[Array, Array, Array]:
         cells, rows = self.grid.cells, jnp.arange(len(r))

@@ -199,13 +199,18 @@ class _Kalman(Factor):
         return self.information()[1]
 
 
+def _filter(orders: _Orders, steps: Array, *args: Array) -> tuple[Array, Array]:
+    """The pure JAX twin of `routines.kalman_forward`."""
+    kalman = _Kalman(_System(_transitions(orders, args[0], steps), *args[1:3]), args[3])
+    return kalman.variances, (kalman.filter(args[4])[1] ** 2 / kalman.variances).sum()
+
+
 def _filter_with_gradient(orders: _Orders, steps: Array, *args: Array) -> tuple[Array, ...]:
-    """The pure JAX twin of `_routines.kalman`."""
+    """The pure JAX twin of `routines.kalman`."""
 
     def log_density(args: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
-        kalman = _Kalman(_System(_transitions(orders, args[0], steps), *args[1:3]), args[3])
-        quadratic = (kalman.filter(args[4])[1] ** 2 / kalman.variances).sum()
-        return -0.5 * (quadratic + jnp.log(kalman.variances).sum()), (kalman.variances, quadratic)
+        variances, quadratic = _filter(orders, steps, *args)
+        return -0.5 * (quadratic + jnp.log(variances).sum()), (variances, quadratic)
 
     gradients, values = jax.grad(log_density, has_aux=True)(args)
     return *values, *gradients
@@ -243,6 +248,12 @@ class _StateCovariance(Covariance):
         )
         value = gaussian(quadratic, log_determinant(jnp.sqrt(variances), constant(h @ g)), len(r))
         return Density(with_gradient(value, sum((g * x).sum() for g, x in zip(gradients, live, strict=True))))
+
+    def _log_value(self, r: Array, d: Array) -> Density:
+        orders, rates, h, g = _joined(self.kernel)
+        arguments, portable = (self.steps, rates, h, g, d, r), functools.partial(_filter, orders)
+        variances, quadratic = _native.call("kalman_forward", portable, arguments, {}, *orders)
+        return Density(gaussian(quadratic, log_determinant(jnp.sqrt(variances), h @ g), len(r)))
 
     def _predictor(self, r: Array, d: Array) -> Predictor:
         kalman, n = self._factor(d), len(r)

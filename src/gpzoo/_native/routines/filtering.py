@@ -1,10 +1,54 @@
 """The Kalman filter with its gradient."""
 
 import math
+from collections.abc import Iterator, Sequence
 
+from gpzoo._native.routines.code import Buffer, Number
 from gpzoo._native.routines.frame import Handler
 from gpzoo._native.routines.memory import ask_for_huge_pages
 from gpzoo._native.routines.transitions import Transition
+
+
+def _move(code: Handler, a: Transition, source: Buffer, state: Buffer, matrix: Buffer, transposed: bool) -> None:
+    """`state` becomes A × source, and `matrix` becomes A × matrix × Aᵀ."""
+    (p,) = matrix.row
+    product = code.local(p, p)
+    for i, value in a.apply(lambda k: source[k], transposed):
+        state[i] = value
+    for i in code.range(p):
+        for j, value in a.apply(lambda k: matrix[i, k], transposed):
+            product[j, i] = value
+    for i in code.range(p):
+        for j, value in a.apply(lambda k: product[i, k], transposed):
+            matrix[i, j] = value
+
+
+def _forward(code: Handler, blocks: Sequence[tuple[int, ...]]) -> Iterator[tuple[Number, Buffer, Buffer, Number]]:
+    """Filter the rows, and give for each its index, predicted state, explained covariance and innovation."""
+    p, (steps, rates, h, g, d, r) = sum(map(math.prod, blocks)), map(code.argument, range(6))
+    s, quadratic = map(code.result, range(2))
+    (state, cross, filtered), explained = (code.local(p) for _ in range(3)), code.local(p, p)
+    for buffer, length in ((filtered, p), (explained, p * p), (quadratic, 1)):
+        code.clear(buffer, length)
+    for t in code.range(code.length(0)):
+        _move(code, Transition(code, blocks, rates, steps[t]), filtered, state, explained, transposed=False)
+        for i in code.range(p):
+            cross[i] = g[i] - code.sum(p, lambda j: explained[i, j] * h[j])
+        s[t] = variance = d[t] + code.sum(p, lambda i: h[i] * cross[i])
+        innovation = r[t] - code.sum(p, lambda i: h[i] * state[i])
+        yield t, state, explained, innovation
+        quadratic[0] += innovation * innovation / variance
+        for i in code.range(p):
+            gain = cross[i] / variance
+            filtered[i] = state[i] + gain * innovation
+            for j in code.range(p):
+                explained[i, j] += gain * cross[j]
+
+
+def kalman_forward(code: Handler, *blocks: tuple[int, ...]) -> None:
+    """(Δ, the rates, h, g, d, r) -> (the innovations' variances, the quadratic form)."""
+    for _ in _forward(code, blocks):
+        pass
 
 
 def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
@@ -14,43 +58,20 @@ def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
     argument but Δ). The scratch holds each row's predicted state, and one triangle of its explained covariance.
     """
     p, count = sum(map(math.prod, blocks)), sum(map(len, blocks))
-    n, (steps, rates, h, g, d, r) = code.length(0), map(code.argument, range(6))
-    s, quadratic, rates_bar, h_bar, g_bar, d_bar, r_bar = map(code.result, range(7))
+    n, (steps, rates, h, g) = code.length(0), map(code.argument, range(4))
+    s, _, rates_bar, h_bar, g_bar, d_bar, r_bar = map(code.result, range(7))
     triangle = [(i, j) for i in range(p) for j in range(i + 1)]
-    kept = code.result(7, p + len(triangle))
+    kept = code.scratch(p + len(triangle))
     ask_for_huge_pages(code, kept, n * (p + len(triangle)))
-    state, cross, other, cross_bar = (code.local(p) for _ in range(4))
-    explained, predicted, product = (code.local(p, p) for _ in range(3))
-
-    def move(a: Transition, transposed: bool) -> None:
-        """`state` becomes A × other, and `explained` A × explained × Aᵀ."""
-        for i, value in a.apply(lambda k: other[k], transposed):
-            state[i] = value
-        for i in code.range(p):
-            for j, value in a.apply(lambda k: explained[i, k], transposed):
-                product[j, i] = value
-        for i in code.range(p):
-            for j, value in a.apply(lambda k: product[i, k], transposed):
-                explained[i, j] = value
-
-    # Forwards. `other` is the filtered state. Until the reverse pass overwrites it, r_bar holds the innovations.
-    for buffer, length in ((other, p), (explained, p * p), (quadratic, 1)):
-        code.clear(buffer, length)
-    for t in code.range(n):
-        move(Transition(code, blocks, rates, steps[t]), transposed=False)
+    for t, state, explained, innovation in _forward(code, blocks):
+        r_bar[t] = innovation  # It stays here until the reverse pass overwrites it.
         for place, entry in enumerate(triangle, p):
             kept[t, place] = explained[entry]
         for i in code.range(p):
-            kept[t, i], cross[i] = state[i], g[i] - code.sum(p, lambda j: explained[i, j] * h[j])
-        s[t] = variance = d[t] + code.sum(p, lambda i: h[i] * cross[i])
-        r_bar[t] = innovation = r[t] - code.sum(p, lambda i: h[i] * state[i])
-        quadratic[0] += innovation * innovation / variance
-        for i in code.range(p):
-            gain = cross[i] / variance
-            other[i] = state[i] + gain * innovation
-            for j in code.range(p):
-                explained[i, j] += gain * cross[j]
+            kept[t, i] = state[i]
 
+    state, cross, other, cross_bar = (code.local(p) for _ in range(4))
+    explained, predicted = code.local(p, p), code.local(p, p)
     # Backwards. `state`, `other` and `explained` now hold derivatives.
     for buffer, length in ((state, p), (explained, p * p), (rates_bar, count), (h_bar, p), (g_bar, p)):
         code.clear(buffer, length)
@@ -82,4 +103,4 @@ def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
             lambda i, j: 2.0 * code.sum(p, lambda k: explained[i, k] * predicted[j, k]) + other[i] * kept[t, j],
             rates_bar,
         )
-        move(a, transposed=True)
+        _move(code, a, other, state, explained, transposed=True)

@@ -19,16 +19,9 @@ def _later_rows(code: Handler, width: int, i: Number) -> Iterator[tuple[Number, 
         yield j, [difference * difference for difference in differences]
 
 
-def squared_exponential(code: Handler, width: int) -> None:
-    """(Xᵀ, w, v, d, r) -> (α, the pivots, diag P, ΣG, ΣG(xᵢ − xⱼ)² for each column). The scratch is n × n.
-
-    Kᵢⱼ = v exp(−Σ w (xᵢ − xⱼ)²), P = (K + D)⁻¹, α = Pr and G = ½(ααᵀ − P) ∘ K.
-
-    LAPACK works in the upper triangle alone, so the lower keeps a copy of K for G. Row i has as many entries to the
-    right of the diagonal as row n − 1 − i has to its left, which lets every loop run along a row.
-    """
-    n, variance = code.length(0, axis=1), code.argument(2)[0]
-    alpha, pivots, diagonal, total, spreads, matrix = map(code.result, range(6))
+def _factorise(code: Handler, width: int, keep_copy: bool) -> None:
+    """Build K's upper triangle in the scratch, factorise K + D there, and leave α in the first result."""
+    n, variance, alpha, matrix = code.length(0, axis=1), code.argument(2)[0], code.result(0), code.scratch()
     rates = [code.argument(1)[k] * -math.log2(math.e) for k in range(width)]
     ask_for_huge_pages(code, matrix, n * n)
     for i in code.range(n):
@@ -37,9 +30,31 @@ def squared_exponential(code: Handler, width: int) -> None:
         for j, squares in _later_rows(code, width, i):
             row[j] = sum((rate * square for rate, square in zip(rates, squares, strict=True)), -0.0)
         for j in code.range(n - 1 - i):
-            row[j] = copy[j] = variance * row[j].exp2()
-
+            row[j] = value = variance * row[j].exp2()
+            if keep_copy:
+                copy[j] = value
     factor_and_solve(code, n, matrix, code.argument(3), alpha)
+
+
+def squared_exponential_value(code: Handler, width: int) -> None:
+    """The first two results of `squared_exponential`, which need no inverse."""
+    _factorise(code, width, keep_copy=False)
+    n = code.length(0, axis=1)
+    for i in code.range(n):
+        code.result(1)[i] = code.scratch()[i * (n + 1)]
+
+
+def squared_exponential(code: Handler, width: int) -> None:
+    """(Xᵀ, w, v, d, r) -> (α, the pivots, diag P, ΣG, ΣG(xᵢ − xⱼ)² for each column). The scratch is n × n.
+
+    Kᵢⱼ = v exp(−Σ w (xᵢ − xⱼ)²), P = (K + D)⁻¹, α = Pr and G = ½(ααᵀ − P) ∘ K.
+
+    LAPACK works in the upper triangle alone, so the lower keeps a copy of K for G. Row i has as many entries to the
+    right of the diagonal as row n − 1 − i has to its left, which lets every loop run along a row.
+    """
+    n, variance, matrix = code.length(0, axis=1), code.argument(2)[0], code.scratch()
+    alpha, pivots, diagonal, total, spreads = map(code.result, range(5))
+    _factorise(code, width, keep_copy=True)
     invert_factor(code, n, matrix, pivots)
 
     whole, sums = code.variable(0.0), [code.variable(0.0) for _ in range(width)]
