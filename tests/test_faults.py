@@ -148,7 +148,7 @@ def test_many_points_after_many_draws_take_little_memory():
 
 
 def test_function_draws_are_smooth_across_batches(monkeypatch):
-    monkeypatch.setattr("gpzoo._posterior.prediction._BATCH", 16 * 50)
+    monkeypatch.setattr("gpzoo._posterior.prediction._BATCH", 64 * 50)
     prediction = gz.fit(FIXED, X, Y).predict(np.linspace(12, 14, 200))
     draws = prediction.sample(20, latent=True)
     assert len(list(prediction._batches())) == 4

@@ -7,37 +7,55 @@ from typing import Any
 
 import numpy as np
 from jax import Array
-from scipy.optimize.elementwise import find_root
 from scipy.special import log_softmax, logsumexp, ndtr, ndtri
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.parameters import Floats, Slot, bind
+from gpzoo._core.parameters import Floats, bind, whole_number
+from gpzoo._posterior.collapsed import Collapsed, own_slots
+from gpzoo._posterior.quantiles import bracket, invert, normal_mixture_quantile
 from gpzoo._runtime.compiling import compiled
+from gpzoo._runtime.large_matrices import safe_blas
+from gpzoo._runtime.memory import require_memory
 from gpzoo.likelihoods._softmax import normal_points
 
 _CHUNK = 2048
 """Integrals are compiled for this many at a time, whatever the number of draws and points."""
 _GOLDEN = (5**0.5 - 1) / 2
+_MOST_SAMPLES = 10_000_000
+
+
+def sample_count(n: Any, values_each: int) -> int:
+    """Return the number of joint draws that a user asked for, or refuse one that could not be made."""
+    count = whole_number(n, "n", most=_MOST_SAMPLES)
+    require_memory(32.0 * count * values_each, f"Making {count:,} draws of {values_each:,} values", "Lower n.")
+    return count
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """Return the lower Cholesky factor, or raise NumPy's LinAlgError."""
+    with safe_blas(matrix.shape[-1]):
+        return np.asarray(np.linalg.cholesky(matrix))
 
 
 def covariance_root(covariance: Floats) -> Floats:
-    """R with RRᵀ = covariance. A singular one gets no jitter: what rounding made negative is dropped."""
+    """Return R with RRᵀ = covariance. A singular matrix gets no jitter: its negative eigenvalues become zero."""
     if not np.isfinite(covariance).all():
         raise InputError("The covariance is not finite. Check the kernel's parameters and any function that it holds.")
     try:
-        return np.asarray(np.linalg.cholesky(covariance))
+        return cholesky(covariance)
     except np.linalg.LinAlgError:
-        eigenvalues, vectors = np.linalg.eigh(covariance)
+        with safe_blas(covariance.shape[-1]):
+            eigenvalues, vectors = np.linalg.eigh(covariance)
         return np.asarray(vectors * np.sqrt(np.maximum(eigenvalues, 0))[..., None, :])
 
 
 def _for_each_draw(likelihood: Any, values: list[Floats], axes: int) -> Any:
-    """The likelihood with its parameters as arrays (draws, 1, …)."""
+    """Return the likelihood with each parameter as an array over the draws, followed by `axes` axes of length 1."""
     return bind(likelihood, [v.reshape(len(v), *[1] * axes) if v.ndim == 1 else None for v in values])
 
 
 def observe(likelihood: Any, values: list[Floats], f: Floats, extra: Floats, rng: np.random.Generator) -> Floats:
-    """One y for each f of shape (draws, points). Classes are given as their positions."""
+    """Simulate one y for each f of shape (draws, points). Classes are given as their positions."""
     try:
         return np.asarray(_for_each_draw(likelihood, values, 1)._distribution(f, extra).rvs(f.shape, rng), float)
     except InputError:
@@ -49,24 +67,8 @@ def observe(likelihood: Any, values: list[Floats], f: Floats, extra: Floats, rng
 
 
 def _mixed(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and sd of an equal mixture, given the mean and variance of each draw."""
     return mean.mean(0), np.sqrt(variance.mean(0) + mean.var(0))
-
-
-def _invert(cdf: Callable[[Floats, Any], Floats], q: float, low: Floats, high: Floats) -> Floats:
-    """The root of cdf(y, points) = q in each bracket."""
-    width = high - low
-    points = np.flatnonzero(width > 0)
-    share = np.zeros(len(low))
-    if points.size:
-
-        def gap(share: Floats, points: Any) -> Floats:
-            return cdf(low[points] + share * width[points], points) - q
-
-        bracket = (np.full(points.size, -1e-6), np.full(points.size, 1 + 1e-6))
-        found = find_root(gap, bracket, args=(points,), tolerances={"xatol": 1e-15, "xrtol": 1e-12})
-        # Where rounding spoils the bracket, it is itself only as wide as rounding.
-        share[points] = np.nan_to_num(found.x, nan=0.5)
-    return np.asarray(low + share * width)
 
 
 @dataclass
@@ -97,11 +99,12 @@ class Normals:
         if self.mean.ndim > 2:
             flat = Normals(*(part.reshape(len(part), -1) for part in (self.mean, self.variance)))
             return flat.quantile(q).reshape(self.mean.shape[1:])
-        each = self.mean + ndtri(q) * np.sqrt(self.variance)
-        return _invert(self.cdf, q, each.min(0), each.max(0))
+        return normal_mixture_quantile(self.mean, self._sd(), q)
 
 
 class LogNormals(Normals):
+    """A mixture of log-normals. `mean` and `variance` are those of log y."""
+
     @cached_property
     def each_moments(self) -> list[Floats]:
         mean = np.exp(self.mean + self.variance / 2)
@@ -131,7 +134,10 @@ def _log_integral(likelihood: Any, values: list[Array], mean: Array, variance: A
 
 @dataclass
 class Linked:
-    """Any other likelihood of one function, with f integrated out numerically."""
+    """A mixture under any other likelihood of one function, with f integrated out numerically.
+
+    `mean` and `variance` are those of f, as (draws, points). `values` holds the draws of each learned parameter.
+    """
 
     mean: Floats
     variance: Floats
@@ -140,12 +146,13 @@ class Linked:
     extra: Floats
 
     def _each(self, function: Callable[..., Any], *more: Floats) -> list[Floats]:
+        """Apply a compiled function to every pair of a draw and a point."""
         call, size = compiled(function, self.likelihood), self.mean.size
 
         def chunks(array: Floats) -> Floats:
             return np.resize(np.broadcast_to(array, self.mean.shape), (-(-size // _CHUNK), _CHUNK))
 
-        own = {slot.index for slot in vars(self.likelihood).values() if isinstance(slot, Slot)}
+        own = own_slots(self.likelihood)
         values = [chunks(value[:, None]) if i in own else None for i, value in enumerate(self.values)]
         arrays = [chunks(array) for array in (self.mean, self.variance, self.extra, *more)]
         results = [
@@ -164,7 +171,7 @@ class Linked:
         return np.asarray(logsumexp(self._each(_log_integral, y)[0], axis=0) - np.log(len(self.mean)))
 
     def _nodes(self) -> tuple[Floats, Floats]:
-        """Standard normal nodes (draws, nodes) and their weights. Each draw's are shifted, so together they fill in."""
+        """Return standard normal nodes (draws, nodes) and their weights. Each draw's fall between the others'."""
         draws = len(self.mean)
         count = 512 // draws if draws <= 8 else -(-4096 // draws)
         lattice = (np.arange(count) + (0.5 + _GOLDEN * np.arange(draws)[:, None]) % 1) / count
@@ -173,19 +180,38 @@ class Linked:
         z = 12 * lattice - 6
         return z, np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum(1, keepdims=True)
 
-    def each_cdf(self, y: Floats, points: Any = slice(None)) -> Floats:
-        points = np.arange(self.mean.shape[1])[points]
+    def each_cdf(self, y: Floats) -> Floats:
+        """Return a rough P(Y ≤ y) for each draw and point, whose errors cancel in an average over the draws."""
         (z, weights), likelihood = self._nodes(), _for_each_draw(self.likelihood, self.values, 2)
         parts = []
-        for start in range(0, len(points), 256):
-            at = points[start : start + 256]
+        for at in (slice(start, start + 256) for start in range(0, len(y), 256)):
             f = self.mean[:, None, at] + np.sqrt(self.variance[:, None, at]) * z[..., None]
-            below = likelihood._distribution(np.clip(f, -300, 300) if likelihood.kind != "real" else f, self.extra[at])
-            parts.append((weights[..., None] * below.cdf(y[start : start + 256])).sum(1))
+            given = likelihood._distribution(f if likelihood.kind == "real" else f.clip(-300, 300), self.extra[at])
+            parts.append((weights[..., None] * given.cdf(y[at])).sum(1))
         return np.concatenate(parts, axis=1)
 
+    @cached_property
+    def _collapsed(self) -> Collapsed:
+        return Collapsed(self.mean, self.variance, self.likelihood, self.values, self.extra)
+
+    @cached_property
+    def _known(self) -> Floats:
+        """The cdf at each point and small count, once computed. Quantiles and the CRPS ask for the same ones often."""
+        return np.full((len(self.extra), min(512, 4_000_000 // len(self.extra))), np.nan)
+
     def cdf(self, y: Floats, points: Any = slice(None)) -> Floats:
-        return np.asarray(self.each_cdf(y, points).mean(0))
+        points = np.arange(len(self.extra))[points]
+        if self.likelihood.kind == "binary":
+            return np.asarray(np.where(y < 1, (y >= 0) * (1 - self.moments()[0][points]), 1.0))
+        if self.likelihood.kind != "count":
+            return self._collapsed.cdf(y, points)
+        found, small = np.where(y < 0, 0.0, np.nan), (y >= 0) & (y < self._known.shape[1])
+        cells = points[small], y[small].astype(int)
+        found[small] = self._known[cells]
+        if (new := np.isnan(found)).any():
+            found[new] = self._collapsed.cdf(y[new], points[new])
+            self._known[cells] = found[small]
+        return found
 
     def quantile(self, q: float) -> Floats:
         kind = self.likelihood.kind
@@ -194,23 +220,8 @@ class Linked:
         mean, variance = (np.median(part, axis=0) for part in self.each_moments)
         centre = np.nan_to_num(np.minimum(mean, 1e12) if kind != "real" else mean)
         width = np.where(np.isfinite(variance) & (variance > 0), np.minimum(np.sqrt(variance), 1e12 + abs(centre)), 1.0)
-        ends = []
-        for side in (-1, 1):
-            reach, open_ = width.copy(), np.arange(len(centre))
-            for _ in range(200):
-                open_ = open_[side * (self.cdf(centre[open_] + side * reach[open_], open_) - q) <= 0]
-                if not open_.size:
-                    break
-                reach[open_] *= 4
-            ends.append(centre + side * reach)
-        if kind != "count":
-            return _invert(self.cdf, q, np.maximum(ends[0], 0) if kind == "positive" else ends[0], ends[1])
-        low, high = np.maximum(np.floor(ends[0]), -1), np.floor(ends[1])
-        while (open_ := np.flatnonzero(high - low > np.maximum(1, 1e-12 * high))).size:
-            middle = np.floor((low[open_] + high[open_]) / 2)
-            reached = self.cdf(middle, open_) >= q
-            high[open_[reached]], low[open_[~reached]] = middle[reached], middle[~reached]
-        return np.asarray(high)
+        low, high = bracket(self.cdf, q, centre, width)
+        return invert(self.cdf, q, low if kind == "real" else np.maximum(low, 0), high, whole=kind == "count")
 
 
 def rests_on_one_draw(mixture: Any) -> Floats:

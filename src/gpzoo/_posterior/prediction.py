@@ -14,7 +14,8 @@ from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
 from gpzoo._data.targets import as_numbers, as_series
 from gpzoo._posterior.draws import Posterior
-from gpzoo._posterior.mixtures import Normals, covariance_root, observe, rests_on_one_draw
+from gpzoo._posterior.mixtures import Normals, cholesky, covariance_root, observe, rests_on_one_draw, sample_count
+from gpzoo._runtime.large_matrices import safe_blas
 from gpzoo._runtime.memory import require_memory
 from gpzoo.kernels._components import select
 from gpzoo.likelihoods import Gaussian
@@ -24,16 +25,36 @@ _BATCH = 4_000_000
 
 
 class _Batch(NamedTuple):
+    """Some of the points, with the distributions of the function and of a new observation there."""
+
     points: slice
     latent: Normals
     observed: Any
 
 
 class Prediction:
-    """What a fit expects at new inputs. `mean` and `sd` are for a new observation, and `latent_*` for the function.
+    """What a fit expects at new inputs. `Fit.predict` returns one.
 
-    Quantiles, intervals and densities come from the mixture over draws itself. For two classes `mean` is the
-    probability of `classes[1]`; for Softmax it has a column for each class. A component has no mean function or noise.
+    `mean`, `sd`, the quantiles and the densities describe a new observation y, noise included. The members whose names
+    begin with `latent`, and the argument `latent=True`, describe the function f, before any link or transform.
+
+    After full Bayes the distribution is a mixture, p(y) = (1/S) Σₛ p(y | θₛ), over the S draws θₛ of the
+    hyperparameters. Quantiles and densities come from that mixture itself, and not from a normal with its mean and sd.
+    The prediction of one component of the kernel has no mean function and no noise.
+
+    Attributes:
+        warnings: The reasons, if any, not to take this prediction on trust. Each is also raised as a `FitWarning`.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(noise=0.75), mean=0)
+        >>> prediction = gz.fit(model, [0.0], [2.0]).predict([0.0, 100.0])
+        >>> prediction.to_frame().round(2)
+               x  mean    sd  lower  upper
+        0    0.0  1.28  0.96  -0.60   3.16
+        1  100.0  0.00  1.25  -2.45   2.45
+        >>> prediction.latent_sd.round(2).tolist()
+        [0.6, 1.0]
     """
 
     def __init__(self, posterior: Posterior, x: Any, component: str | None = None, draws: int | None = None) -> None:
@@ -50,15 +71,17 @@ class Prediction:
         return len(self._frame)
 
     def _latent(self, points: slice) -> tuple[Floats, Floats, Floats]:
+        """Return, for each draw and each of these points, f's mean and variance, and the white noise's variance."""
         x, levels = self._setup.encoder.encode(self._frame.iloc[points])
         return self._posterior.marginals(x, levels, self._component, self._draws)
 
     def _batches(self) -> Iterator[_Batch]:
+        """Yield the points in batches. A prediction that fits in one batch keeps it."""
         if self._kept:
             yield from self._kept
             return
         posterior, functions = self._posterior, self._setup.functions
-        size = max(16, _BATCH // (max(len(self._draws), 16) * functions**2))
+        size = max(16, _BATCH // (max(len(self._draws), 64) * functions**2))
         if any(part._looks_up for part in posterior.problem.kernel._walk()):
             size = min(size, max(self._setup.n, 512))  # The lookup table grows with the square of the levels.
         for start in range(0, len(self), size):
@@ -73,6 +96,7 @@ class Prediction:
             yield batch
 
     def _gather(self, compute: Callable[[_Batch], Any]) -> list[Floats]:
+        """Compute a list of arrays for each batch, and join each array across the batches."""
         return [np.concatenate(parts) for parts in zip(*map(compute, self._batches()), strict=True)]
 
     @functools.cached_property
@@ -90,71 +114,113 @@ class Prediction:
 
     @property
     def mean(self) -> Floats:
+        """The mean of a new observation at each point, in the units of y.
+
+        For `Bernoulli` it is the probability of `classes[1]`. For `Softmax` it has a column for each class.
+        """
         return self._moments[0]
 
     @property
     def sd(self) -> Floats:
+        """The standard deviation of a new observation at each point, with the noise and any `White` term."""
         return self._moments[1]
 
     @property
     def latent_mean(self) -> Floats:
+        """The mean of the function f at each point. For `Softmax` it has a column for each class."""
         return self._moments[2]
 
     @property
     def latent_sd(self) -> Floats:
+        """The standard deviation of the function f at each point, without the noise or any `White` term."""
         return self._moments[3]
 
     @property
     def classes(self) -> tuple[Any, ...]:
-        """The labels in order; empty unless the likelihood is Bernoulli or Softmax."""
+        """The class labels in sorted order, or an empty tuple if y does not hold classes."""
         return self._setup.classes
 
     @property
     def probabilities(self) -> Floats:
-        """(points, classes)."""
+        """The probability of each class, with a row for each point and a column for each of `classes`."""
         if not self.classes or self._component:
             raise InputError("Only a whole Bernoulli or Softmax model has class probabilities.")
         return self.mean if self.mean.ndim == 2 else np.column_stack([1 - self.mean, self.mean])
 
     def quantile(self, q: Any, latent: bool = False) -> Floats:
-        """For a list of levels, one row for each."""
+        """Return the value that a new observation stays at or below with probability q, at each point.
+
+        Args:
+            q: A level between 0 and 1, such as 0.5 for the median. A list of levels gives a row for each.
+            latent: If true, the quantile is that of the function f. By default it is that of a new observation.
+        """
         levels = np.atleast_1d(np.asarray(q, float))
         if levels.ndim != 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
             raise InputError(f"A quantile's level must lie between 0 and 1, not {q!r}.")
-        found = self._gather(lambda batch: [(batch.latent if latent else batch.observed).quantile(p) for p in levels])
+        found = self._quantiles(levels, latent)
         return np.array(found) if np.ndim(q) else found[0]
 
+    def _quantiles(self, levels: Floats, latent: bool) -> list[Floats]:
+        return self._gather(lambda batch: [(batch.latent if latent else batch.observed).quantile(p) for p in levels])
+
+    def _latent_cdf(self, f: Floats) -> Floats:
+        return self._gather(lambda batch: [batch.latent.cdf(f[batch.points])])[0]
+
+    def _probability_interval(self, prob: float) -> list[Floats]:
+        """Return the ends of the central interval for the probability of the second of two classes."""
+        return [self._setup.model.likelihood._response(end) for end in self.interval(prob, latent=True)]
+
     def interval(self, prob: float = 0.95, latent: bool = False) -> tuple[Floats, Floats]:
-        """The lower and upper ends of the central interval."""
+        """Return the lower and the upper ends of the central interval at each point.
+
+        Args:
+            prob: The probability that the interval holds, 0.95 by default. For counts it holds at least that much.
+            latent: If true, the interval is for the function f. By default it is for a new observation.
+        """
         if not 0 < prob < 1:
             raise InputError(f"An interval's probability must lie between 0 and 1, not {prob!r}.")
         lower, upper = self.quantile([(1 - prob) / 2, (1 + prob) / 2], latent)
         return lower, upper
 
+    def _series(self, y: Any) -> pd.Series:
+        return as_series(np.repeat(y, len(self)) if np.ndim(y) == 0 else y, len(self))
+
     def _encoded(self, y: Any, check_support: bool = True) -> Floats:
-        series = as_series(np.repeat(y, len(self)) if np.ndim(y) == 0 else y, len(self))
+        series = self._series(y)
         if self._component or not (check_support or self.classes):
             return as_numbers(series)
         return self._setup.encode_y(series, self._extra)
 
     def log_density(self, y: Any) -> Floats:
-        """log p(yᵢ), point by point, in the units of y."""
+        """Return log p(yᵢ) at each point: the log score, in nats. For counts and classes p is a probability.
+
+        Args:
+            y: One observed value or label for each point, or one for all of them, in the units of the training y.
+        """
         values = self._encoded(y)
         return self._gather(lambda batch: [batch.observed.log_density(values[batch.points])])[0]
 
     def cdf(self, y: Any) -> Floats:
-        """The probability of an observation at or below yᵢ."""
+        """Return the probability that a new observation is at or below yᵢ, at each point.
+
+        Args:
+            y: One value for each point, or one for all of them, in the units of the training y.
+        """
         values = self._encoded(y, check_support=False)
         return self._gather(lambda batch: [np.minimum(batch.observed.cdf(values[batch.points]), 1)])[0]
 
     def _joint(self) -> Callable[[int], tuple[Floats, Floats, Floats]]:
+        """Return a function from a draw to f's mean and covariance, and the white noise, over all the points."""
         size = len(self) * self._setup.functions
         needed = 56.0 * size * (size + self._setup.n * self._posterior.problem.solver.is_wide)
         require_memory(needed, f"A joint distribution over {len(self):,} points", "Use fewer points.")
         return self._posterior.joint(self._x, self._levels, self._component)
 
     def latent_covariance(self) -> Floats:
-        """(points, points); for Softmax (points, classes, points, classes)."""
+        """Return the covariance of the function f between each two points.
+
+        Its shape is (points, points), or for `Softmax` (points, classes, points, classes).
+        """
         joint, total, means = self._joint(), np.zeros(()), []
         for draw in self._draws:
             mean, covariance, _ = joint(draw)
@@ -162,10 +228,17 @@ class Prediction:
             means.append(mean)
         deviations = np.array(means) - np.mean(means, axis=0)
         shape = (len(self), self._setup.functions) if self._setup.functions > 1 else (len(self),)
-        return np.asarray((total + deviations.T @ deviations) / len(means)).reshape(shape + shape)
+        with safe_blas(deviations.shape[1]):
+            return np.asarray((total + deviations.T @ deviations) / len(means)).reshape(shape + shape)
 
     def joint_log_density(self, y: Any) -> float:
-        """log p(y₁, …, y_m) of all the points together. It has a closed form for the Gaussian likelihood only."""
+        """Return log p(y₁, …, yₘ) of all the points together, in nats. It needs a Gaussian likelihood.
+
+        Unlike the sum of `log_density`, it allows for the correlation between the points.
+
+        Args:
+            y: One observed value for each point, in the units of the training y.
+        """
         if not isinstance(self._setup.model.likelihood, Gaussian) or self._component:
             raise InputError("The joint density needs a whole model with a Gaussian likelihood. Use log_density.")
         values, joint, each = self._encoded(y), self._joint(), []
@@ -174,7 +247,7 @@ class Prediction:
         for draw, variance in zip(self._draws, noise, strict=True):
             mean, covariance, nugget = joint(draw)
             try:
-                lower = np.linalg.cholesky(covariance + np.diag(nugget + variance))
+                lower = cholesky(covariance + np.diag(nugget + variance))
             except np.linalg.LinAlgError:
                 raise InputError(
                     "Without noise these points are perfectly dependent, and have no joint density."
@@ -184,16 +257,22 @@ class Prediction:
         return float(logsumexp(each) - np.log(len(each)) + jacobian)
 
     def sample(self, n: int = 1, seed: int = 0, latent: bool = False) -> Floats:
-        """`n` joint draws of the observations or the function, as rows. A class is its position in `classes`."""
+        """Return joint draws at all the points, with a row for each draw. A class is its position in `classes`.
+
+        Args:
+            n: The number of draws, 1 by default and ten million at most.
+            seed: The seed of the random numbers, 0 by default.
+            latent: If true, the draws are of the function f. By default they are of new observations.
+        """
+        n = sample_count(n, len(self) * self._setup.functions)
         rng, joint = np.random.default_rng(whole_number(seed, "seed", 0)), self._joint()
-        picks = rng.choice(self._draws, whole_number(n, "n"), replace=n > len(self._draws))
-        rows: dict[int, Floats] = {}
+        picks = rng.choice(self._draws, n, replace=n > len(self._draws))
+        f = np.empty((n, len(self) * self._setup.functions))
         for draw in np.unique(picks):
             mean, covariance, nugget = joint(draw)
             which = np.flatnonzero(picks == draw)
             root = covariance_root(covariance if latent else covariance + np.diag(nugget))
-            rows.update(zip(which, mean + rng.standard_normal((len(which), len(mean))) @ root.T, strict=True))
-        f = np.array([rows[i] for i in range(n)])
+            f[which] = mean + rng.standard_normal((len(which), len(mean))) @ root.T
         f = f.reshape(n, len(self), -1) if self._setup.functions > 1 else f
         if latent or self._component:
             return f
@@ -201,19 +280,22 @@ class Prediction:
         return np.exp(y) if self._setup.model.transform else y
 
     def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
-        """The inputs, then `mean`, `sd`, `lower` and `upper`.
+        """Return a table with the inputs, and then the columns `mean`, `sd`, `lower` and `upper`.
 
-        For two classes the interval is that of the probability, and `probability_of` names its class. Softmax gives the
-        likeliest `class`, and `p_<label>` for each.
+        For `Bernoulli` the interval is that of the probability, and `probability_of` names its class. `Softmax` gives
+        the likeliest `class` instead, and a probability `p_<label>` for each.
+
+        Args:
+            prob: The probability of the central interval from `lower` to `upper`, 0.95 by default.
         """
         columns: dict[str, Any]
-        if self._setup.model.likelihood.kind == "classes":
+        if self.mean.ndim > 1:
             if self._component:
-                raise InputError("A Softmax component has a value for each class. Use .latent_mean and .latent_sd.")
+                raise InputError("This component has a value for each class. Use .latent_mean and .latent_sd.")
             columns = {"class": [self.classes[i] for i in self.mean.argmax(1)]}
             columns |= {f"p_{label}": p for label, p in zip(self.classes, self.mean.T, strict=True)}
         elif self.classes and not self._component:
-            lower, upper = map(self._setup.model.likelihood._response, self.interval(prob, latent=True))
+            lower, upper = self._probability_interval(prob)
             columns = {
                 "mean": self.mean,
                 "sd": self.sd,

@@ -11,7 +11,7 @@ from gpzoo._data.inputs import as_frame
 from gpzoo._model.binding import BoundModel, bind_model
 from gpzoo._model.coordinates import draw_theta
 from gpzoo._model.declaration import Declaration
-from gpzoo._posterior.mixtures import covariance_root, observe
+from gpzoo._posterior.mixtures import covariance_root, observe, sample_count
 from gpzoo._runtime.compiling import compiled
 from gpzoo._runtime.memory import require_memory
 
@@ -22,7 +22,7 @@ def _moments(parts: Any, values: list[Array], x: Array) -> tuple[Array, Array]:
 
 
 def draw_functions(bound: BoundModel, theta: Floats, rng: np.random.Generator) -> Floats:
-    """One function at the training rows for each row of θ, white noise included."""
+    """Draw one function at the training rows for each row of hyperparameters in `theta`, white noise included."""
     x, moments = bound.encoder.matrix(), compiled(_moments, (bound.kernel, bound.mean))
     require_memory(40.0 * len(x) ** 2, f"A joint draw at {len(x):,} points", "Use fewer points.")
     draws = []
@@ -35,14 +35,18 @@ def draw_functions(bound: BoundModel, theta: Floats, rng: np.random.Generator) -
 
 
 def draw_data(bound: BoundModel, theta: Floats, f: Floats, extra: Floats, transform: str | None, rng: Any) -> Floats:
+    """Simulate one y at the training rows for each row of `theta` and of the functions `f`."""
     y = observe(bound.likelihood, bound.layout.values(theta), f, extra, rng)
     return np.exp(y) if transform else y
 
 
 def without_y(model: Declaration, x: Any, observed: bool = False, classes: tuple[Any, ...] = ()) -> BoundModel:
+    """Bind a model to x alone. Its default priors then take y to have a mean of 0 and an sd of 1."""
     return bind_model(model, as_frame(x), 0.0, 1.0, classes, observed)
 
 
 def sample_functions(model: Declaration, x: Any, n: int, seed: int) -> Floats:
+    """Return `n` joint draws of the function at x, each under its own draw of the hyperparameters."""
     bound, rng = without_y(model, x), np.random.default_rng(whole_number(seed, "seed", 0))
-    return draw_functions(bound, draw_theta(bound.learned, bound.layout, rng, whole_number(n, "n")), rng)
+    count = sample_count(n, len(bound.encoder.frame))
+    return draw_functions(bound, draw_theta(bound.learned, bound.layout, rng, count), rng)

@@ -1,6 +1,7 @@
 """What every likelihood is."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,14 @@ from gpzoo._core.parameters import Floats, Parametric, Registry, about, near
 from gpzoo._data.inputs import refuse_rows
 from gpzoo.likelihoods._quadrature import derivative, integrate, log_concave_edges
 from gpzoo.means import _Constant
+
+
+class Conditional(NamedTuple):
+    """The distribution of y given f, in NumPy. SciPy's own distributions cost a millisecond each to make."""
+
+    cdf: Callable[[Floats], Floats]
+    rvs: Callable[[Any, np.random.Generator], Any]
+    """Draws of y, given their shape and a generator."""
 
 
 class Likelihood(Parametric):
@@ -83,12 +92,17 @@ class Likelihood(Parametric):
     def _check_extra(self, extra: Floats) -> None:
         refuse_rows(~(extra > 0), "The exposure is not above zero", "Drop rows with no exposure.")
 
-    def _check_support(self, y: Floats, extra: Floats) -> None:
-        name = type(self).__name__
+    def _allows(self, y: Floats, extra: Floats) -> Any:
+        """Say of each y whether it could be observed."""
         if self.kind == "count":
-            refuse_rows((y < 0) | (y != np.round(y)), "y is not a count", f"{name} needs whole numbers from 0.")
-        if self.kind == "positive":
-            refuse_rows(y <= 0, "y is not above zero", f"{name} needs positive values.")
+            return (y >= 0) & (y == np.round(y))
+        return (y > 0) | (self.kind != "positive")
+
+    def _check_support(self, y: Floats, extra: Floats) -> None:
+        impossible, name = ~Likelihood._allows(self, y, extra), type(self).__name__
+        if self.kind == "count":
+            refuse_rows(impossible, "y is not a count", f"{name} needs whole numbers from 0.")
+        refuse_rows(impossible, "y is not above zero", f"{name} needs positive values.")
 
     def _default_prior(self, argument: str, spread: float) -> dist.Distribution:
         return about(3.0, 1.5)
@@ -121,6 +135,10 @@ class Likelihood(Parametric):
         bends = self._guess(y, extra)[0] + np.array([-6.0, 0.0, 6.0])[:, None]
         return log_concave_edges(lambda f: self._log_prob(y, f, extra), mean, sd, bends)
 
+    def _latent_scale(self) -> object:
+        """Return what f measures. Two likelihoods' functions can be averaged only if these are equal."""
+        return self
+
     def _response(self, f: Floats) -> Floats:
         """The mean of y given f, for one trial or unit of exposure."""
         return f
@@ -130,5 +148,5 @@ class Likelihood(Parametric):
         raise NotImplementedError
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:
-        """y given f, with the `cdf` and `rvs` of a frozen SciPy distribution."""
+        """Return the distribution of y given f, as an object with the members of `Conditional`."""
         raise NotImplementedError

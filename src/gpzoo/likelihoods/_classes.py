@@ -12,7 +12,7 @@ from scipy import special
 from gpzoo._core.errors import unknown
 from gpzoo._core.parameters import Floats
 from gpzoo._data.inputs import refuse_rows
-from gpzoo.likelihoods._base import Likelihood
+from gpzoo.likelihoods._base import Conditional, Likelihood
 from gpzoo.likelihoods._quadrature import derivative
 
 
@@ -37,9 +37,18 @@ class _Linked(Likelihood):
         return 0.0, 1.5 if self._is_probit else 2.5
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:
-        from scipy import stats
+        def cdf(y: Floats) -> Floats:
+            k = np.clip(np.floor(y), 0, extra - 1)
+            return np.where(y >= extra, 1.0, (y >= 0) * special.betainc(extra - k, k + 1, self._response(-f)))
 
-        return stats.binom(extra.astype(int), self._response(f))
+        return Conditional(cdf, lambda size, rng: rng.binomial(extra.astype(int), self._response(f), size))
+
+    def _latent_scale(self) -> object:
+        return "probit" if self._is_probit else "logit"
+
+    def _link(self, p: Floats) -> Floats:
+        """Return the f at which the probability of success is p."""
+        return np.asarray(special.ndtri(p) if self._is_probit else special.logit(p))
 
     def _response(self, f: Floats) -> Floats:
         return np.asarray(special.ndtr(f) if self._is_probit else special.expit(f))
@@ -84,6 +93,9 @@ class Binomial(_Linked):
         refuse_rows(
             ~(extra >= 1) | (extra != np.round(extra)), "The trials are not a whole number from 1", "Mend them."
         )
+
+    def _allows(self, y: Floats, extra: Floats) -> Any:
+        return super()._allows(y, extra) & (y <= extra)
 
     def _check_support(self, y: Floats, extra: Floats) -> None:
         super()._check_support(y, extra)

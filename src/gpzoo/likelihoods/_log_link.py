@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
+from scipy import special
 
 from gpzoo._core.parameters import Floats, Parameter, parameter
-from gpzoo.likelihoods._base import Likelihood
+from gpzoo.likelihoods._base import Conditional, Likelihood
 
 
 class _LogLink(Likelihood):
@@ -20,6 +21,9 @@ class _LogLink(Likelihood):
     def _guess(self, y: Any, extra: Any) -> tuple[Any, Any]:
         log = y.__array_namespace__().log
         return (log((y + 0.5) / extra), 1 / (y + 0.5)) if self.kind == "count" else (log(y), 0 * y + 1)
+
+    def _latent_scale(self) -> object:
+        return "log of the mean", self._source()
 
     def _response(self, f: Floats) -> Floats:
         return np.exp(f)
@@ -43,9 +47,10 @@ class Poisson(_LogLink):
         return y * log_rate - jnp.exp(log_rate) - gammaln(y + 1)
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:
-        from scipy import stats
-
-        return stats.poisson(extra * np.exp(f))
+        rate = extra * np.exp(f)
+        return Conditional(
+            lambda y: (y >= 0) * special.pdtr(np.maximum(y, 0), rate), lambda size, rng: rng.poisson(rate, size)
+        )
 
 
 class NegativeBinomial(_LogLink):
@@ -66,9 +71,12 @@ class NegativeBinomial(_LogLink):
         return jnp.asarray(gammaln(y + r) - gammaln(r) - gammaln(y + 1) + y * odds - (y + r) * jax.nn.softplus(odds))
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:
-        from scipy import stats
-
-        return stats.nbinom(self.concentration, self.concentration / (self.concentration + extra * np.exp(f)))
+        r = self.concentration
+        p = r / (r + extra * np.exp(f))
+        return Conditional(
+            lambda y: (y >= 0) * special.betainc(r, np.floor(np.maximum(y, 0)) + 1, p),
+            lambda size, rng: rng.negative_binomial(r, p, size),
+        )
 
 
 class Exponential(_LogLink):
@@ -84,9 +92,10 @@ class Exponential(_LogLink):
         return jnp.asarray(shape * (jnp.log(shape) + log_ratio - jnp.exp(log_ratio)) - jnp.log(y) - gammaln(shape))
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:
-        from scipy import stats
-
-        return stats.gamma(1 / self._dispersion(), scale=np.exp(f) * self._dispersion())
+        shape, scale = 1 / self._dispersion(), np.exp(f) * self._dispersion()
+        return Conditional(
+            lambda y: special.gammainc(shape, np.maximum(y, 0) / scale), lambda size, rng: rng.gamma(shape, scale, size)
+        )
 
 
 class Gamma(Exponential):

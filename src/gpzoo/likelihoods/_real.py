@@ -8,10 +8,11 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln
+from scipy import special
 
 from gpzoo._core.parameters import Floats, Parameter, Registry, about, parameter
 from gpzoo._data.inputs import refuse_rows
-from gpzoo.likelihoods._base import Likelihood
+from gpzoo.likelihoods._base import Conditional, Likelihood
 
 
 def log_normal(y: Array, mean: Array | float, variance: Array) -> Array:
@@ -23,6 +24,9 @@ class _Real(Likelihood):
 
     def _scales(self, y: Floats, extra: Floats) -> tuple[float, float]:
         return float(y.mean()), float(y.std() if np.ptp(y) > 0 else abs(y[0]) or 1.0)
+
+    def _latent_scale(self) -> object:
+        return "y"
 
     def _guess(self, y: Any, extra: Any) -> tuple[Any, Any]:
         return y, 0 * y + (y - y[0]).var() + 1e-30
@@ -60,9 +64,8 @@ class Gaussian(_Real):
         return log_normal(y, mean, variance + noise), mean + gain * (y - mean), gain * noise
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:
-        from scipy import stats
-
-        return stats.norm(f, np.hypot(self.noise, extra))
+        sd = np.hypot(self.noise, extra)
+        return Conditional(lambda y: special.ndtr((y - f) / sd), lambda size, rng: rng.normal(f, sd, size))
 
 
 class StudentT(_Real):
@@ -99,6 +102,7 @@ class StudentT(_Real):
         return mean, variance + jnp.where(self.df > 2, self.noise**2 * self.df / (self.df - 2), jnp.inf)
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:
-        from scipy import stats
-
-        return stats.t(self.df, f, self.noise)
+        return Conditional(
+            lambda y: special.stdtr(self.df, (y - f) / self.noise),
+            lambda size, rng: f + self.noise * rng.standard_t(self.df, size),
+        )

@@ -59,6 +59,9 @@ class Softmax(Likelihood):
     def _scales(self, y: Floats, extra: Floats) -> tuple[float, float]:
         return 0.0, 2.0
 
+    def _latent_scale(self) -> object:
+        return "softmax"
+
     def _response(self, f: Floats) -> Floats:
         return np.asarray(softmax(f, axis=-1))
 

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
-from gpzoo._runtime.threads import blas_threads
+from gpzoo._runtime.large_matrices import safe_blas
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Supervised, numbers
 
@@ -32,7 +32,7 @@ class KernelRidge(Supervised):
         y = numbers(y, len(examples))
         system = examples.gram() + self.penalty * np.eye(len(y))
         try:
-            with blas_threads(1 if len(y) > 15_000 else None):  # Beyond that, threaded OpenBLAS can crash.
+            with safe_blas(len(y)):
                 weights = linalg.cho_solve(linalg.cho_factor(system), y)
             # Rounding can let a singular matrix factorise, and then the weights solve nothing.
             solved = np.linalg.norm(system @ weights - y) <= 1e-4 * np.linalg.norm(y)
