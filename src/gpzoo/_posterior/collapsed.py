@@ -72,10 +72,8 @@ class Collapsed:
         # The nodes are f = centre + scale sinh(u) for evenly spaced u: close in the bulk, and far apart in the tails.
         sd, self.centre = np.sqrt(variance), np.median(mean, axis=0)
         self.scale = 2 * np.maximum(np.quantile(np.hypot(sd, mean - self.centre), 0.25, axis=0), 1e-100)
-        offset, reach = mean - self.centre, -ndtri(_TAIL * len(mean)) * sd
-        self.ends = np.array(
-            [np.minimum((offset - reach).min(0), -self.scale), np.maximum((offset + reach).max(0), self.scale)]
-        )
+        offset, reach = mean - self.centre, np.maximum(-ndtri(_TAIL * len(mean)) * sd, 2 * self.scale)
+        self.ends = np.array([(offset - reach).min(0), (offset + reach).max(0)])
         self.first, last = np.arcsinh(1.3 * self.ends / self.scale)
         self.step = (last - self.first) / (_NODES - 1)
         blocks = np.array_split(np.arange(len(extra)), -(-mean.size * _NODES // _AT_ONCE))
