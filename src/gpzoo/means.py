@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import Array
 
 from gpzoo._core.errors import InputError
@@ -62,9 +63,12 @@ class Linear(_Mean):
         slope_sd = 2.5 * spread / column_spread(x)
         intercept_sd = np.hypot(2.5 * spread, np.linalg.norm(slope_sd * x.mean(0)))
         slope_prior = near(0.0, slope_sd if len(positions) > 1 else slope_sd[0])
+        slope = self.slope
+        if isinstance(slope, dist.Distribution) and not slope.shape() and len(positions) > 1:
+            slope = slope.expand((len(positions),))
         return self._evolve(
             intercept=registry.add("mean.intercept", self.intercept, "real", near(centre, intercept_sd)),
-            slope=registry.add("mean.slope", self.slope, "real", slope_prior, encoder.names(positions)),
+            slope=registry.add("mean.slope", slope, "real", slope_prior, encoder.names(positions)),
             origin=origin,
             _positions=positions,
         )

@@ -1,6 +1,7 @@
 """Immutable objects that JAX can take apart: the base of kernels, means, likelihoods and solvers."""
 
 import dataclasses
+import functools
 from typing import Any, Literal, Self, dataclass_transform
 
 import jax
@@ -23,24 +24,47 @@ def untraced(**options: Any) -> Any:
     return dataclasses.field(metadata={"role": "host"}, **options)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _ByIdentity:
+    """Stands for a value that `==` cannot compare, such as an array in a user's kernel, in the key of compiled code."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+def _comparable(value: Any) -> Any:
+    try:
+        hash(value)
+    except TypeError:
+        return _ByIdentity(value)
+    return value
+
+
 @dataclass_transform(
     frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field, traced, derived, untraced)
 )
 class Node:
-    """Every subclass becomes a frozen dataclass and a pytree."""
+    """An immutable object that compiled code can take. Each subclass becomes a frozen dataclass and a pytree."""
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
-        roles = {field.name: field.metadata.get("role", "static") for field in fields(cls)}
-        dynamic = [name for name, role in roles.items() if role == "traced"]
-        static = [name for name, role in roles.items() if role == "static"]
+        dynamic, static = names_with_role(cls, "traced"), names_with_role(cls, "static")
 
         def flatten(node: Node) -> tuple[list[Any], tuple[Any, ...]]:
-            return [getattr(node, name) for name in dynamic], tuple(getattr(node, name) for name in static)
+            fixed = tuple(getattr(node, name) for name in static)
+            if getattr(node, "_stamp", None):
+                fixed = tuple(map(_comparable, fixed))
+            return [getattr(node, name) for name in dynamic], fixed
 
         def unflatten(fixed: tuple[Any, ...], children: Any) -> Node:
             node = object.__new__(cls)
-            node.__dict__.update(zip(dynamic + static, (*children, *fixed), strict=True))
+            values = (value.value if isinstance(value, _ByIdentity) else value for value in fixed)
+            node.__dict__.update(zip(dynamic + static, (*children, *values), strict=True))
             return node
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
@@ -61,6 +85,12 @@ class Node:
 
 def fields(node: Any) -> tuple[dataclasses.Field[Any], ...]:
     return dataclasses.fields(node)
+
+
+@functools.lru_cache(maxsize=512)
+def names_with_role(cls: type, role: str) -> tuple[str, ...]:
+    """The names of a node class's "traced" fields, or of its "static" ones."""
+    return tuple(field.name for field in fields(cls) if field.metadata.get("role", "static") == role)
 
 
 def arguments(node: Any) -> dict[str, Any]:

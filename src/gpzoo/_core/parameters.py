@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from numpyro.distributions import constraints
 
 from gpzoo._core.errors import InputError, unknown
-from gpzoo._core.nodes import Node, fields, show
+from gpzoo._core.nodes import Node, derived, fields, show
 
 Floats: TypeAlias = NDArray[np.float64]
 Parameter: TypeAlias = Any
@@ -71,7 +71,10 @@ def parameter(kind: Kind = "positive", *, required: bool = False, vector: bool =
 
 
 class Parametric(Node):
-    """A node whose `parameter` fields are checked when it is made."""
+    """A node whose `parameter` fields are checked when it is made: a kernel, a mean or a likelihood."""
+
+    _stamp: Any = derived(init=False, role="static")
+    """What any user's code in it computed when it was bound to data. See `gpzoo._runtime.stamps`."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -120,7 +123,7 @@ def checked(value: Any, kind: str, where: str, vector: bool = True) -> Any:
 def support(prior: dist.Distribution, where: str = "A parameter") -> tuple[Any, Any] | None:
     """The bounds of a prior, or None where its support is not a box (a correlation matrix, a simplex)."""
     region = prior.support
-    while isinstance(region, type(constraints.real_vector)):
+    while isinstance(region, constraints.independent):
         region = region.base_constraint
     if region is None or region.is_discrete or isinstance(prior, dist.Delta):
         raise InputError(f"{where} has the prior {show(prior)}, which is not continuous. To fix it, give a number.")
@@ -130,6 +133,9 @@ def support(prior: dist.Distribution, where: str = "A parameter") -> tuple[Any, 
 
 
 def in_64_bits(prior: dist.Distribution) -> dist.Distribution:
+    """The prior with float64 parameters, and without any `to_event`, which does not change its joint density."""
+    while isinstance(prior, dist.Independent):
+        prior = prior.base_dist
     return jax.tree.map(lambda leaf: np.asarray(leaf, float), prior)
 
 
@@ -167,6 +173,7 @@ class Slot(Node):
     """Stands in a model for the learned parameter of this index."""
 
     index: int
+    shape: tuple[int, ...] = ()
 
 
 def bind(tree: Any, values: Sequence[Any]) -> Any:
@@ -214,7 +221,10 @@ class Registry:
         if isinstance(given, dict):
             return {key: self.add(f"{name}{key}", item, kind, default) for key, item in given.items()}
         if isinstance(given, tuple):
-            defaults = [default] * len(given) if not default.shape() else [about(m) for m in typical(default)]
+            defaults = [default] * len(given)
+            if default.shape():
+                is_normal = type(default) is dist.Normal
+                defaults = list(map(near, default.loc, default.scale) if is_normal else map(about, typical(default)))
             return tuple(
                 self.add(f"{name}_{i}", *pair)
                 for i, pair in enumerate(zip(given, [kind] * len(given), defaults, strict=True))
@@ -226,7 +236,7 @@ class Registry:
         prior = in_64_bits(default if given is None else given)
         named = tuple(labels) if labels is not None and prior.shape() == (len(labels),) else None
         self.learned.append(Learned(name, kind, prior, default, given is None, named))
-        return Slot(len(self.learned) - 1)
+        return Slot(len(self.learned) - 1, tuple(prior.shape()))
 
 
 def unitless_default(kind: str) -> dist.Distribution:

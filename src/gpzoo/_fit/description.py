@@ -1,6 +1,7 @@
 """A model as plain data, and back. Rebuilding one runs no stored code: only classes listed here are ever made."""
 
 import inspect
+import json
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from numpyro.distributions import constraints, transforms
 from gpzoo import bases, kernels, likelihoods, means
 from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import fields
+from gpzoo._core.parameters import Parametric
 from gpzoo._fit.gp import GP
 from gpzoo._inference.solvers import HilbertSpace, Inducing
 
@@ -57,10 +59,15 @@ def describe(value: Any) -> Any:
     name = _NAMES.get(type(value), "")
     if name in _NUMPYRO:
         return _describe_numpyro(value, name)
-    if name or isinstance(value, kernels.Kernel | likelihoods.Likelihood):
+    if name or isinstance(value, Parametric | GP):
         given = {field.name: describe(getattr(value, field.name)) for field in fields(value) if field.init}
         return {"class": name, "arguments": given} if name else {"code": type(value).__qualname__, "arguments": given}
     return {"code": getattr(value, "__qualname__", type(value).__qualname__)}
+
+
+def holds_code(description: Any) -> bool:
+    """Whether a user's function or class appears anywhere in this description."""
+    return '"code":' in json.dumps(description)
 
 
 def _describe_numpyro(value: Any, name: str) -> Any:

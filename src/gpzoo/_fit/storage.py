@@ -24,7 +24,7 @@ from gpzoo._core.parameters import in_64_bits
 from gpzoo._core.version import VERSION
 from gpzoo._data.inputs import kind_of
 from gpzoo._data.time import TimeReading
-from gpzoo._fit.description import HoldsCode, describe, rebuild, same_model
+from gpzoo._fit.description import HoldsCode, describe, holds_code, rebuild, same_model
 from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
 from gpzoo._inference.latent.base import Sites
@@ -84,7 +84,7 @@ def _unpack_precedent(saved: dict[str, Any]) -> Precedent:
     if "scales" not in saved:
         return Precedent(priors)
     readings = {name: TimeReading(**reading) for name, reading in saved["readings"].items()}
-    classes = tuple(saved["classes"]) if _is_data(saved["classes"]) else ()
+    classes = () if holds_code(saved["classes"]) else tuple(saved["classes"])
     return Precedent(priors, tuple(saved["scales"]), classes, readings)
 
 
@@ -115,7 +115,7 @@ def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os
         "solver": setup.plan.solver.name if isinstance(setup.asked, str) else describe(setup.asked),
         "diagonal_jitter": float(setup.problem.jitter),
         "columns": columns,
-        "first_draw": None if _is_data(describe(setup.model)) else _fingerprint(posterior),
+        "first_draw": _fingerprint(posterior) if holds_code(describe(setup.model)) else None,
         "record": dataclasses.asdict(record),
     }
     arrays["record"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
@@ -128,10 +128,6 @@ def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os
         content = tree.to_netcdf(engine="h5netcdf")
     with atomic(path) as scratch:
         scratch.write_bytes(content)
-
-
-def _is_data(description: Any) -> bool:
-    return '"code":' not in json.dumps(description)
 
 
 def _fingerprint(posterior: Posterior) -> float:

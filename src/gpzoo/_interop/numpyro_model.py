@@ -1,6 +1,5 @@
 """A GP as an ordinary NumPyro model."""
 
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -21,10 +20,6 @@ from gpzoo._model.declaration import Declaration
 from gpzoo._posterior.prior import without_y
 
 _NOISE_FREE_JITTER = 1e-10
-
-# ArviZ 1.3 imports NumPyro lazily. Imported first, it makes `numpyro.distributions` load twice and lose this attribute,
-# which `numpyro.factor` needs.
-vars(numpyro.distributions).setdefault("distribution", sys.modules["numpyro.distributions.distribution"])
 
 
 def _require_64_bits() -> None:
@@ -73,6 +68,7 @@ def joint_model(model: Declaration, x: Any, y: Any, latent: str | None, solver: 
     setup = setup.solved_by(solver, _NOISE_FREE_JITTER * setup.noise_free, pad=False)
 
     def log_evidence(values: list[Array]) -> Array:
+        setup.require_unchanged()
         problem, start = jax.tree.map(jnp.asarray, (setup.problem, setup.start))
         inference = problem.at(values).infer(start, jnp.asarray(TIGHT))
         return jnp.where(inference.converged, inference.log_evidence, jnp.nan)
@@ -89,7 +85,9 @@ def joint_model(model: Declaration, x: Any, y: Any, latent: str | None, solver: 
             )
         else:
             density = marginal(values)
-        numpyro.factor("y", density + np.sum(setup.log_jacobian))
+        # This is `numpyro.factor`, which cannot find `Unit` if ArviZ, with its lazy import of NumPyro, came first.
+        factor = dist.Unit(density + np.sum(setup.log_jacobian))
+        numpyro.sample("y", factor, obs=factor.sample(None), infer={"is_auxiliary": True})
 
     return gp
 

@@ -11,6 +11,7 @@ from gpzoo._data.inputs import Encoder
 from gpzoo._model.coordinates import Layout
 from gpzoo._model.declaration import Declaration
 from gpzoo._model.precedent import Precedent
+from gpzoo._runtime.stamps import stamped
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._binding import bind_kernel, require_all_used
 from gpzoo.means import _Mean
@@ -56,4 +57,5 @@ def bind_model(
     likelihood = model.likelihood._evolve(**changes)
     for learned in registry.learned:
         learned.prior = precedent.priors.get(learned.name, learned.prior)
-    return BoundModel(encoder, registry.learned, Layout.of(registry.learned), kernel, mean, likelihood)
+        learned.labels = learned.labels if learned.shape else None
+    return BoundModel(encoder, registry.learned, Layout.of(registry.learned), *stamped((kernel, mean, likelihood)))

@@ -13,6 +13,7 @@ from numpyro.distributions.transforms import biject_to
 
 from gpzoo._core.nodes import Node, traced
 from gpzoo._core.parameters import DOMAINS, Floats, Learned, draw, support, typical
+from gpzoo._runtime.stamps import program_digest
 
 
 class _Block(NamedTuple):
@@ -30,6 +31,8 @@ class Layout(Node):
     priors: Any = traced()
     normals: Any = traced()
     """Rows of location, scale, whether the prior is normal or log-normal, and whether it is the latter."""
+    digests: tuple[str | None, ...] = ()
+    """What each prior of a user's own class computes, so that compiled code is not reused once that changes."""
 
     @classmethod
     def of(cls, learned: Sequence[Learned]) -> "Layout":
@@ -44,7 +47,9 @@ class Layout(Node):
             rows = (prior.loc, prior.scale, 1, type(prior) is dist.LogNormal) if is_normal else (0, 1, 0, 0)
             normals.append(np.array([np.broadcast_to(np.ravel(row), size) for row in rows], float))
             priors.append(None if is_normal else prior)
-        return cls(tuple(blocks), tuple(priors), np.hstack(normals))
+        own = [p.prior for p in learned if not type(p.prior).__module__.startswith("numpyro.")]
+        digests = tuple(program_digest(prior.log_prob, np.zeros(prior.shape())) for prior in own)
+        return cls(tuple(blocks), tuple(priors), np.hstack(normals), digests)
 
     @property
     def size(self) -> int:
@@ -132,13 +137,14 @@ def make_space(learned: Sequence[Learned], layout: Layout, hyper: str) -> Space:
     bounds, spreads = [np.zeros((2, 0))], [np.zeros(0)]
     for parameter, block in zip(learned, layout.blocks, strict=True):
         size, spread = block.stop - block.start, np.ones(1)
+        shape = (size,) if block.structured else block.shape
         box = support(parameter.prior) if uses_prior else DOMAINS[parameter.kind][:2]
         if block.structured or box is None:
             box = (-np.inf, np.inf)
         elif not (np.isfinite(box[0]).any() or np.isfinite(box[1]).any()):
             quartiles = np.quantile(draw(parameter.prior, np.random.default_rng(0), 255), [0.25, 0.75], axis=0)
             spread = np.ravel(quartiles[1] - quartiles[0]) / 1.35
-        bounds.append(np.array([np.broadcast_to(np.ravel(side), size) for side in box], float))
+        bounds.append(np.array([np.broadcast_to(side, shape).ravel() for side in box], float))
         spreads.append(np.broadcast_to(spread, size))
     middle = layout.flatten([typical(parameter.prior) for parameter in learned])
     lower, upper = np.hstack(bounds)

@@ -12,6 +12,7 @@ from gpzoo._data.targets import as_codes, as_numbers, as_series, find_classes, r
 from gpzoo._model.binding import bind_model
 from gpzoo._model.declaration import Declaration
 from gpzoo._model.precedent import Precedent
+from gpzoo._runtime.stamps import require_unchanged
 from gpzoo.kernels._algebra import has_white
 from gpzoo.likelihoods import Gaussian
 
@@ -71,6 +72,7 @@ class Training:
 
     def require_unchanged(self) -> None:
         """Refuse to go on from a fit whose model holds a user's function that now computes something else."""
+        require_unchanged((self.bound.kernel, self.bound.mean, self.bound.likelihood))
 
     def encode_y(self, y: pd.Series, extra: Floats) -> Floats:
         if self.classes:

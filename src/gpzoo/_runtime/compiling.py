@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gpzoo._runtime.stamps import require_unchanged, stamped
 from gpzoo._runtime.threads import stop_if_abandoned
 
 _T = TypeVar("_T")
@@ -16,7 +17,10 @@ _R = TypeVar("_R")
 
 
 def _unflattened(function: Callable[..., Any], structure: Any, leaves: list[Any], *args: Any) -> Any:
-    return function(jax.tree.unflatten(structure, leaves), *args)
+    tree = jax.tree.unflatten(structure, leaves)
+    # This runs only while tracing. Changed code must never be compiled under the stamp that the old code had.
+    require_unchanged(tree)
+    return function(tree, *args)
 
 
 # The pass splits each short sum into several kernels, which adds a fifth to compilation. Long sums never reach it.
@@ -28,7 +32,7 @@ _call = jax.jit(_unflattened, static_argnums=(0, 1), compiler_options=_OPTIONS)
 
 
 def _on_device(tree: Any) -> tuple[Any, list[Any]]:
-    leaves, structure = jax.tree.flatten(tree)
+    leaves, structure = jax.tree.flatten(stamped(tree))
     with jax.enable_x64(True):
         return structure, jax.device_put([np.asarray(leaf) for leaf in leaves])
 
@@ -37,7 +41,8 @@ def compiled(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
     """`function(tree, *args)`, jitted in 64 bits and returning NumPy arrays.
 
     `function` must be defined once, at module level: the compiled code is found again by its identity, the structure
-    of `tree` and the shapes. The tree is flattened and moved to the device here, not on each call.
+    of `tree` and the shapes. The tree is flattened and moved to the device here, not on each call. A user's code in it
+    is stamped, if it has not been yet, so that the structure also says what that code computes.
     """
     structure, leaves = _on_device(tree)
     first_call = threading.Lock()

@@ -1,69 +1,68 @@
 """What a model does, as data to hash: a change of meaning changes it, and a change of comments does not."""
 
 import dataclasses
-import sysconfig
-from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+import uuid
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpyro.distributions import Distribution
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+from gpzoo._core.nodes import fields
+from gpzoo._core.parameters import Slot
+from gpzoo._data.inputs import as_frame, kind_of
+from gpzoo._fit.description import describe, holds_code
+from gpzoo._runtime.stamps import holds_user_code, part_digest, program_digest
+from gpzoo.kernels._binding import _OPTIONAL
+
+_WIDEST = 64
+"""The most columns with which a user's function is tried when the inputs are not at hand."""
 
 
-def fingerprint(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """Walk a model down to its numbers, and a user's functions down to their code and the values that they read."""
-    if value is None or isinstance(value, str | bytes | int | float | complex):
-        return repr(value)
-    if id(value) in within:
-        return "itself"
+def fingerprint(value: Any, x: Any = None) -> Any:
+    """Reduce a model, a kernel machine or a dict of settings to JSON data that is the same in every process.
 
-    def each(*parts: Any) -> list[Any]:
-        return [fingerprint(part, (*within, id(value))) for part in parts]
+    The data hold its parts and their numbers, and for each piece of a user's code a hash of what it computes. Code that
+    JAX cannot trace gets a new fingerprint every time, so that no result is reused on trust.
 
-    if isinstance(value, tuple | list):
-        return each(*value)
-    if isinstance(value, set | frozenset):
-        return sorted(map(str, each(*value)))
-    if isinstance(value, dict):
-        return each(*value.items())
-    if isinstance(value, pd.DataFrame | pd.Series):
-        return value.to_csv()
-    if isinstance(value, CodeType):
-        return each(value.co_code, value.co_consts, value.co_names)
-    if isinstance(value, ModuleType):
-        file = getattr(value, "__file__", None)
-        return value.__name__ if _is_library(value.__name__, file) else each(Path(str(file)).read_bytes())
-    if isinstance(value, FunctionType):
-        if _is_library(value.__module__, value.__code__.co_filename):
-            return [value.__qualname__, *each(getattr(value, "__wrapped__", None))]
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        read = [value.__globals__[name] for name in sorted(_names(value.__code__)) if name in value.__globals__]
-        return each(value.__code__, value.__defaults__, value.__kwdefaults__, cells, read)
-    if isinstance(value, type):
-        own = [cls for cls in value.__mro__ if not cls.__module__.startswith(("gpzoo.", "numpyro.", "builtins"))]
-        members = [item for cls in own for name, item in vars(cls).items() if name == "__call__" or name[:2] != "__"]
-        return [value.__qualname__, *each(*(m for m in members if isinstance(m, FunctionType | int | float | str)))]
-    if hasattr(value, "__array__"):
-        return np.asarray(value).tolist()
-    if dataclasses.is_dataclass(value):
-        return each(type(value), *(getattr(value, item.name) for item in dataclasses.fields(value)))
+    Args:
+        value: The model, machine or settings.
+        x: The table of inputs. With it, a user's code is traced for the number of columns that it will be given.
+    """
+    described = (
+        [type(value).__name__, describe(value.get_params())] if hasattr(value, "get_params") else describe(value)
+    )
+    if not holds_code(described):
+        return described
+    return [described, [digest or uuid.uuid4().hex for digest in _digests(value, None, x)]]
+
+
+def _digests(value: Any, columns: Any, x: Any) -> Iterator[str | None]:
+    """A digest for each piece of a user's code within the value. `columns` are those that an enclosing kernel chose."""
     if isinstance(value, Distribution):
-        # NumPyro flattens a distribution in the order of a set, which differs from process to process.
-        names = sorted({*value.gather_pytree_data_fields(), *value.gather_pytree_aux_fields()})
-        return each(type(value), [(name, vars(value).get(name)) for name in names])
-    if hasattr(value, "tree_flatten"):  # A NumPyro transform or constraint.
-        return each(type(value), value.tree_flatten())
-    parts = [getattr(value, name, None) for name in ("__name__", "__wrapped__", "func", "args", "keywords")]
-    return each(type(value).__qualname__, parts, None if parts[1] else getattr(value, "__dict__", None))
+        if holds_code(describe(value)):
+            yield program_digest(value.log_prob, np.zeros(value.shape()))
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _digests(item, columns, x)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        columns = getattr(value, "columns", None) or columns
+        if holds_user_code(value):
+            yield _digest_unbound(value, columns, x)
+        yield from _digests([getattr(value, field.name, None) for field in fields(value)], columns, x)
 
 
-def _is_library(module: str | None, file: str | None) -> bool:
-    return file is None or file.startswith(_LIBRARIES) or str(module).partition(".")[0] == "gpzoo"
-
-
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+def _digest_unbound(part: Any, columns: Any, x: Any) -> str | None:
+    """The digest of a part that is not bound to data yet, so that its number of columns may not be known."""
+    learned = [f.name for f in fields(part) if "kind" in f.metadata and f.name not in _OPTIONAL]
+    part = part._evolve(**{name: Slot(0) for name in learned if getattr(part, name) is None})
+    if columns or not hasattr(part, "_positions"):
+        return part_digest(part, len(columns or ()))
+    if x is None:
+        # The narrowest table that the code accepts, and a wide one, in which a change from x[:, 3] to x[:, 4] shows.
+        narrowest = next(filter(None, (part_digest(part, width) for width in range(1, _WIDEST + 1))), None)
+        return narrowest and f"{narrowest} {part_digest(part, _WIDEST)}"
+    # A kernel reads the numeric columns or the text ones, and the likelihood may keep one numeric column to itself.
+    is_text = [kind_of(column) == "text" for _, column in as_frame(x).items()]
+    widths = {is_text.count(False), is_text.count(False) - 1, is_text.count(True)} - {0, -1}
+    return " ".join(filter(None, (part_digest(part, width) for width in sorted(widths))))
