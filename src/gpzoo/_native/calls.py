@@ -128,17 +128,26 @@ def _shifted(v: Array) -> Array:
     return jnp.concatenate([jnp.zeros(1), v[:-1]])
 
 
+def _durbin(column: Array, m: Array, y: Array, cells: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    """The last filters and variance, then for each cell its variance, its error and its filter's entries at `cells`."""
+    tail, unit, at = jnp.append(column[1:], 0.0), jnp.zeros_like(column).at[0].set(1.0), cells.astype(int)
+
+    def step(carry: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        forward, backward, variance = carry
+        moves = (k > 0) & (k < m)
+        reflection = jnp.where(moves, -(backward * tail).sum() / variance, 0.0)
+        backward = jnp.where(moves, _shifted(backward), backward)
+        forward, backward = forward + reflection * backward, backward + reflection * forward
+        variance *= (1 - reflection) * (1 + reflection)
+        found = (variance, (backward * y).sum(), jnp.take(backward, at, mode="fill", fill_value=0.0))
+        return (forward, backward, variance), tuple(map(jnp.where, [k < m] * 3, found, (1.0, 0.0, 0.0)))
+
+    return jax.lax.scan(step, (unit, unit, column[0]), jnp.arange(len(column)))
+
+
 def _portable_toeplitz(column: Array, m: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
-    tail, unit = jnp.append(column[1:], 0.0), jnp.zeros_like(column).at[0].set(1.0)
-
-    def durbin(_: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        forward, backward, error, log_det = carry
-        reflection, backward = -(backward @ tail) / error, _shifted(backward)
-        error *= (1 - reflection) * (1 + reflection)
-        return forward + reflection * backward, backward + reflection * forward, error, log_det + jnp.log(error)
-
-    start = (unit, unit, column[0], jnp.log(column[0]))
-    forward, backward, error, log_det = jax.lax.fori_loop(1, m.astype(int), durbin, start)
+    (forward, backward, error), (variances, *_) = _durbin(column, m, column, cells)
+    log_det = jnp.log(variances).sum()
     inside = jnp.arange(len(column)) < m
     first, last = forward / error, inside * _shifted(backward) / error
 
@@ -158,20 +167,9 @@ def toeplitz(column: Array, m: Array, cells: Array) -> tuple[Array, Array, Array
     return first, last, log_det, rows
 
 
-def _portable_innovations(column: Array, m: Array, y: Array, cells: Array) -> tuple[Array, Array, Array]:
-    index = jnp.arange(len(column))
-
-    def schur(carry: tuple[Array, Array, Array], k: Array) -> tuple[tuple[Array, Array, Array], Array]:
-        u, v, errors = carry
-        variance = jnp.where(k < m, u[k], 1.0)
-        errors -= jnp.where((index > k) & (index < m), errors[:, k, None] / variance * u, 0.0)
-        reflection, u = jnp.where(k + 1 < m, v[k + 1] / variance, 0.0), _shifted(u)
-        v -= reflection * u
-        return ((1 - reflection) * (1 + reflection) * u - reflection * v, v, errors), variance
-
-    start = jnp.vstack([y, (cells[:, None] == index) & (index < m)])
-    (_, _, errors), variances = jax.lax.scan(schur, (column, column, start), index)
-    return variances, errors[0], errors[1:]
+def _portable_innovations(column: Array, m: Array, y: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
+    (forward, _, _), (variances, errors, units) = _durbin(column, m, y, cells)
+    return variances, errors, units.T, forward
 
 
 def innovations(column: Array, m: Array, y: Array, cells: Array) -> Any:

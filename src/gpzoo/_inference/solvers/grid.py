@@ -33,8 +33,6 @@ from gpzoo.kernels import Kernel
 
 _MOST_FOR_FALLBACK = 2048
 """Up to this many cells, an evaluation that loses accuracy is redone densely. Beyond it, a bad one gives NaN."""
-_FEW_GAPS = 8
-"""Up to this many gaps, carrying each through the recursion is cheaper than forming the inverse."""
 
 
 def find_grid(x: Floats) -> tuple[Any, float, str] | None:
@@ -206,12 +204,8 @@ class _GridCovariance(Covariance):
 
     def _log_value(self, r: Array, d: Array) -> Density:
         grid, y = self.grid, self.grid.spread(r)
-        if len(grid.gaps) > _FEW_GAPS:
-            inverse = self._factor(d)
-            alpha, quadratic, _ = inverse.density_parts(y)
-            return self._corrected(y @ alpha, quadratic, inverse.log_det)
         column = self.column + jnp.where(jnp.arange(grid.size) == 0, d[0], 0.0)
-        variances, errors, units = _native.innovations(column, grid.m, y, grid.gaps)
+        variances, errors, units, predictor = _native.innovations(column, grid.m, y, grid.gaps)
         log_det = jnp.log(variances).sum()
         if len(grid.gaps) > 1:  # A grid without gaps has one empty slot.
             # The missing values are integrated out, as the coefficients of a regression with a flat prior.
@@ -221,8 +215,9 @@ class _GridCovariance(Covariance):
             errors -= cho_solve((lower, True), weighted @ errors) @ units
             log_det += 2 * jnp.log(jnp.diag(lower)).sum()
         quadratic = (errors**2 / variances).sum()
-        # Each variance is what cancellation has left of the prior's, and the last is the least.
-        rounding = np.finfo(float).eps * column[0] / variances[grid.m - 1]
+        # Each variance is what cancellation has left of the prior's, and the last is the least. The recursion's own
+        # rounding grows with the size of its filter (Cybenko 1980).
+        rounding = 10 * np.finfo(float).eps * jnp.abs(predictor).sum() ** 2 * column[0] / variances[grid.m - 1]
         return self._density(quadratic, log_det, rounding * (quadratic + grid.m))
 
     def _densely(self, column: Array, r: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,36 @@
 """The inverse of a symmetric Toeplitz matrix, in O(m²)."""
 
+from collections.abc import Iterator
+
+from gpzoo._native.routines.code import Buffer, Number
 from gpzoo._native.routines.frame import Handler
+
+
+def _durbin(code: Handler, forward: Buffer, y: Buffer | None = None) -> Iterator[tuple[Number, Buffer, Number, Number]]:
+    """Run Durbin's recursion on the first two arguments, a covariance by lag and its length m.
+
+    For each cell k it gives k, the filter over cells 0 to k that leaves the error in predicting cell k, that error's
+    variance, and the filter applied to y. `forward` is left holding the last filter, reversed.
+    """
+    column, m, moving = code.argument(0), code.argument(1)[0].integer(), code.scratch()
+    # The filter shifts at every step, so it is kept in a window that slides left through `moving`.
+    code.clear(forward, code.length(0))
+    code.clear(moving, 2 * m)
+    forward[0], variance, overlap = 1.0, code.variable(column[0]), code.variable(0.0)
+    moving[m] = 1.0
+    for k in code.range(m):
+        backward, reflection, error = moving.after(m - k), -1.0 * overlap / variance, code.variable(0.0)
+        # The next step's sum is taken in the same loop. The last step needs none, and must not read past the column.
+        ahead = column.after((m - 1 - k).at_most(1))
+        overlap.set(0.0)
+        for i in code.range(k + 1):
+            one, other = forward[i], backward[i]
+            forward[i], backward[i] = one + reflection * other, (updated := other + reflection * one)
+            overlap.add(updated * ahead[i])
+            if y is not None:
+                error.add(updated * y[i])
+        variance.set(variance * (1.0 - reflection) * (1.0 + reflection))
+        yield k, backward, variance, error
 
 
 def toeplitz(code: Handler) -> None:
@@ -12,23 +42,12 @@ def toeplitz(code: Handler) -> None:
     column, m, cells = code.argument(0), code.argument(1)[0].integer(), code.argument(2)
     (first, last, log_det, rows), moving = map(code.result, range(4)), code.scratch()
     size, count = code.length(0), code.length(2)
-    # Both recursions shift a vector at every step, so it is kept in a window that slides left through `moving`.
-    for buffer, length in ((first, size), (last, size), (rows, count * size), (moving, 2 * m)):
+    for buffer, length in ((last, size), (rows, count * size), (log_det, 1)):
         code.clear(buffer, length)
-    first[0], moving[m], error = 1.0, 1.0, code.variable(column[0])
-    log_det[0] = error.log()
-    overlap = code.variable(column[(size - 1).at_most(1)])
-    for k in code.range(m, start=1):
-        backward, reflection = moving.after(m - k), -1.0 * overlap / error
-        # The next step's sum is taken in the same loop. The last step needs none, and must not read past the column.
-        ahead = column.after((m - 1 - k).at_most(1))
-        overlap.set(0.0)
-        for i in code.range(k + 1):
-            one, other = first[i], backward[i]
-            first[i], backward[i] = one + reflection * other, (updated := other + reflection * one)
-            overlap.add(updated * ahead[i])
-        error.set(error * (1.0 - reflection) * (1.0 + reflection))
-        log_det[0] += error.log()
+    error = code.variable(column[0])
+    for _, _, variance, _ in _durbin(code, first):
+        log_det[0] += variance.log()
+        error.set(variance)
     for i in code.range(m):
         first[i] /= error
     for i in code.range(m, start=1):
@@ -49,37 +68,18 @@ def toeplitz(code: Handler) -> None:
 
 
 def innovations(code: Handler) -> None:
-    """(column, m, y, sorted cells) -> (s, L⁻¹y, L⁻¹ times the unit vector at each cell), where T = L diag(s) Lᵀ.
+    """(column, m, y, cells) -> (s, L⁻¹y, L⁻¹'s columns at the cells, the last predictor), where T = L diag(s) Lᵀ.
 
-    Schur's algorithm makes the columns of the unit triangle L one by one, and each is used at once for the
-    substitutions. With the rotation in this mixed form it is as stable as Cholesky's (Bojanczyk, Brent, de Hoog and
-    Sweet 1995). The scratch is two columns.
+    Row k of the unit triangle L⁻¹ is the filter that gives the error in predicting cell k from those before it, and
+    s is that error's variance. Beyond m, s is 1 and the rest is 0. The scratch is two columns.
     """
-    column, m, y, cells = code.argument(0), code.argument(1)[0].integer(), code.argument(2), code.argument(3)
-    (variances, errors, units), size, count = map(code.result, range(3)), code.length(0), code.length(3)
-    u, v = code.scratch(), code.scratch().after(size)
+    m, y, cells = code.argument(1)[0].integer(), code.argument(2), code.argument(3)
+    (variances, errors, units, forward), size, count = map(code.result, range(4)), code.length(0), code.length(3)
     code.clear(units, count * size)
     for i in code.range(size):
-        u[i] = v[i] = column[i]
-        errors[i], variances[i] = y[i], 1.0
-    reached = code.variable(0)
-    for k in code.range(m):
-        # u is now column k of L diag(s), from the diagonal down.
-        variances[k] = variance = u[0]
-        precision, left = 1.0 / variance, m - 1 - k
-        with code.when(reached, "<", count), code.when(cells[reached].integer(), "==", k):
-            units[reached * size + k] = 1.0
-            reached.add(1)
-        for gap in code.range(reached):
-            row = units.after(gap * size + k)
-            weight = row[0] * precision
-            for i in code.range(left + 1, start=1):
-                row[i] -= weight * u[i]
-        with code.when(left, ">", 0):
-            later, ahead = errors.after(k + 1), v.after(k + 1)
-            reflection, weight = ahead[0] * precision, errors[k] * precision
-            shrink = (1.0 - reflection) * (1.0 + reflection)
-            for i in code.range(left):
-                one, below, other, error = u[i], u[i + 1], ahead[i], later[i]
-                ahead[i] = rotated = other - reflection * one
-                u[i], later[i] = shrink * one - reflection * rotated, error - weight * below
+        errors[i], variances[i] = 0.0, 1.0
+    for k, backward, variance, error in _durbin(code, forward, y):
+        variances[k], errors[k] = variance, error
+        for gap in code.range(count):
+            with code.when(cell := cells[gap].integer(), "<=", k):
+                units[gap * size + k] = backward[cell]
