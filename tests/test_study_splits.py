@@ -41,6 +41,13 @@ def test_forward_folds_keep_equal_times_together_in_unsorted_rows():
     ]
 
 
+@pytest.mark.parametrize(("step", "origins"), [(2, [12, 14, 16]), (None, [8, 12, 16]), (7, [2, 9, 16])])
+def test_forward_origins_are_a_step_apart_and_the_last_forecast_ends_with_the_data(step, origins):
+    folds = splits.forward(np.arange(20), 3, 4, step)
+    assert [fold.train.tolist() for fold in folds] == [list(range(origin)) for origin in origins]
+    assert [fold.test.tolist() for fold in folds] == [list(range(origin, origin + 4)) for origin in origins]
+
+
 def test_a_given_column_never_tests_the_rows_marked_train():
     (fold,) = splits.given(pd.Series(["Train", "test", "train ", "TEST"]))
     assert (fold.train.tolist(), fold.test.tolist()) == ([0, 2], [1, 3])

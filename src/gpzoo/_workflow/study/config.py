@@ -13,14 +13,21 @@ from gpzoo._workflow.study.toml import Node
 
 FORMAT = 1
 
+_MOST_FOLDS = 10_000
+_MOST_SCORE_DRAWS = 1_000_000
+_MOST_SIMULATED_INPUTS = 1_000
+_MOST_SIMULATED_ROWS = 20_000
+"""Drawing a function from the prior factorises a matrix with this many rows and columns, which takes 3.2 GB."""
+
 _SPLIT_KEYS = {
     "kfold": ("folds",),
     "stratified": ("folds",),
     "grouped": ("folds", "column"),
-    "forward": ("folds", "horizon", "column"),
+    "forward": ("folds", "horizon", "step", "column"),
     "column": ("column",),
 }
-_SETTINGS = ("latent", "hyper", "solver", "chains", "draws", "warmup", "target_accept", "restarts", "init", "mend")
+_COUNTS = ("chains", "draws", "warmup", "restarts")
+_SETTINGS = ("latent", "hyper", "solver", "sampler", *_COUNTS, "target_accept", "init", "mend")
 _SHARED = ("models", "methods", "baselines", "split")
 _ANY_DATA = ("name", "rows", "train_rows", "standardize", "units", *_SHARED)
 _MACHINES = ("KernelRidge", "KernelPerceptron", "NearestNeighbors", "NearestCentroid")
@@ -32,6 +39,7 @@ class Split:
     kind: str
     folds: int | None
     horizon: int | None
+    step: int | None
     column: str | None
     node: Node = field(repr=False)
 
@@ -133,7 +141,7 @@ def read_config(name_or_toml: str | os.PathLike[str]) -> Config:
         description=root.get("description", "").of(str),
         seed=root.get("seed", 0).at_least(0),
         fit_all=root.get("fit_all", True).of(bool),
-        score_draws=root.get("score_draws", 500).at_least(1),
+        score_draws=root.get("score_draws", 500).at_least(1, _MOST_SCORE_DRAWS),
         datasets=datasets,
         folder=path.resolve().parent,
     )
@@ -193,6 +201,8 @@ def _dataset(node: Node, root: Node) -> DataEntry:
     baselines = tuple(_baseline(item) for item in shared("baselines", []).items())
     _distinct((*models, *baselines), "model or baseline")
     units = table.get("units", {})
+    simulated = origin == "simulate"
+    most_rows = _MOST_SIMULATED_ROWS if simulated else None
     return DataEntry(
         name=table.get("name", Path(source).stem).of(str),
         origin=origin,
@@ -201,8 +211,8 @@ def _dataset(node: Node, root: Node) -> DataEntry:
         y=table["y"].of(str) if origin == "path" else None,
         options=table.get("options", {}).of(dict),
         units={column: units[column].of(str) for column in units.of(dict)},
-        inputs=table.get("inputs", 1).at_least(1) if origin == "simulate" else None,
-        rows=table["rows"].at_least(3) if "rows" in table or origin == "simulate" else None,
+        inputs=table.get("inputs", 1).at_least(1, _MOST_SIMULATED_INPUTS) if simulated else None,
+        rows=table["rows"].at_least(3, most_rows) if "rows" in table or simulated else None,
         train_rows=sorted({item.at_least(2) for item in table.get("train_rows", []).items()}),
         standardize=table.get("standardize", False).of(bool),
         split=_split(shared("split", {})),
@@ -213,15 +223,16 @@ def _dataset(node: Node, root: Node) -> DataEntry:
 
 
 def _split(node: Node) -> Split:
-    node.table(("kind", "folds", "horizon", "column"))
+    node.table(("kind", "folds", "horizon", "step", "column"))
     kind = node.get("kind", "kfold").one_of("kind of split", _SPLIT_KEYS)
     for key in node.value:
         if key != "kind" and key not in _SPLIT_KEYS[kind]:
-            raise node[key].error(f'a "{kind}" split takes only {" and ".join(_SPLIT_KEYS[kind])}.')
+            raise node[key].error(f'a "{kind}" split takes only {", ".join(_SPLIT_KEYS[kind])}.')
     return Split(
         kind=kind,
-        folds=None if kind == "column" else node.get("folds", 5).at_least(1 if kind == "forward" else 2),
+        folds=None if kind == "column" else node.get("folds", 5).at_least(1 if kind == "forward" else 2, _MOST_FOLDS),
         horizon=node["horizon"].at_least(1) if "horizon" in node else None,
+        step=node["step"].at_least(1) if "step" in node else None,
         column=node["column"].of(str) if "column" in node or kind in ("grouped", "column") else None,
         node=node,
     )
@@ -253,9 +264,9 @@ def _methods(node: Node) -> tuple[Method, ...]:
 
 
 def _method(node: Node) -> Method:
-    for key in ("chains", "draws", "warmup", "restarts"):
+    for key in _COUNTS:
         node.get(key, 1).of(int)
-    for key, kind in (("latent", str), ("hyper", str), ("mend", bool), ("init", dict)):
+    for key, kind in (("latent", str), ("hyper", str), ("sampler", str), ("mend", bool), ("init", dict)):
         node.get(key, kind()).of(kind)
     solver = node.get("solver", "auto")
     if not isinstance(solver.value, str) and len(solver.table(("inducing", "hilbert_space")).value) != 1:

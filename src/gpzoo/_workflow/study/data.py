@@ -20,6 +20,7 @@ from gpzoo._workflow.tables import load_xy
 
 # Each use of the seed has its own stream, so that changing one leaves the others as they were.
 _SUBSAMPLE, _FOLDS, _LIMIT, _SIMULATE, FITS = range(5)
+_MOST_SIMULATED_VALUES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,10 @@ def _simulated(entry: DataEntry, config: Config) -> Data:
     rows, train = entry.rows, max(entry.train_rows)
     if train >= rows:
         raise InputError(f"rows = {rows} leaves no row to test beside {train} training rows. Raise it.")
+    if (values := entry.split.folds * rows * entry.inputs) > _MOST_SIMULATED_VALUES:
+        raise InputError(
+            f"folds × rows × inputs is {values:,}, over the limit of {_MOST_SIMULATED_VALUES:,}. Lower one of them."
+        )
     xs, ys, folds = [], [], []
     for j in range(entry.split.folds):
         rng = np.random.default_rng([config.seed, _SIMULATE, j])
@@ -193,7 +198,7 @@ def _split(entry: DataEntry, x: pd.DataFrame, y: pd.Series, about: dict[str, Any
     time, rng, count = _time(entry, x), np.random.default_rng([seed, _FOLDS]), split.folds or 0
     column = _column(x, split.column) if split.column else None
     if split.kind == "forward":
-        folds = splits.forward(_steps(time), count, split.horizon)
+        folds = splits.forward(_steps(time), count, split.horizon, split.step)
     elif split.kind == "stratified":
         folds = splits.stratified(y, count, rng)
     elif split.kind == "grouped":

@@ -62,22 +62,24 @@ def grouped(groups: pd.Series, folds: int, rng: np.random.Generator) -> list[Fol
     return _by_label(home[codes], folds)
 
 
-def forward(steps: Array, folds: int, horizon: int | None) -> list[Fold]:
-    """Forecast each of the last `folds` stretches of `horizon` time steps from all the steps before it.
+def forward(times: Array, folds: int, horizon: int | None, step: int | None = None) -> list[Fold]:
+    """From each of `folds` origins, forecast the next `horizon` distinct times from all the earlier ones.
 
-    `steps` numbers the distinct times from 0, so that rows with one time stay on one side.
+    The origins are `step` times apart, by default one horizon, and the last forecast ends with the data. `times`
+    numbers the distinct times from 0, so that rows with one time stay on one side.
     """
-    count = int(steps.max()) + 1
+    count = int(times.max()) + 1
     horizon = horizon or max(1, count // (2 * folds))
-    first = count - folds * horizon
-    if first < 2:
+    step = step or horizon
+    span = (folds - 1) * step + horizon
+    if count < span + 2:
         raise InputError(
-            f"{folds} folds with a horizon of {horizon} need at least {folds * horizon + 2} distinct times, "
-            f"and there are {count}. Ask for fewer folds or a shorter horizon."
+            f"{folds} folds with a horizon of {horizon} and a step of {step} need at least {span + 2} distinct times, "
+            f"and there are {count}. Ask for fewer folds, a shorter horizon or a shorter step."
         )
     return [
-        Fold(np.flatnonzero(steps < origin), np.flatnonzero((origin <= steps) & (steps < origin + horizon)))
-        for origin in range(first, count, horizon)
+        Fold(np.flatnonzero(times < origin), np.flatnonzero((origin <= times) & (times < origin + horizon)))
+        for origin in range(count - span, count - horizon + 1, step)
     ]
 
 

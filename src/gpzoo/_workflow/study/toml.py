@@ -59,9 +59,11 @@ class Node:
             raise self.error(f"expected {_TYPES[kind]}, and found {self.value!r}.")
         return self.value
 
-    def at_least(self, least: int) -> int:
+    def at_least(self, least: int, limit: int | None = None) -> int:
         if self.of(int) < least:
             raise self.error(f"expected {least} or more, and found {self.value}.")
+        if limit is not None and self.value > limit:
+            raise self.error(f"{self.value:,} is over the limit of {limit:,}. Ask for fewer.")
         return self.of(int)
 
     def one_of(self, what: str, choices: Collection[str]) -> str:
