@@ -2,6 +2,7 @@ import errno
 import hashlib
 import json
 import os
+import time
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from studies import FIT_ALL, FIXED, MODEL, wave, write_study
 
 import gpzoo as gz
 from gpzoo._workflow import runner
+from gpzoo._workflow.study.cells import failure
 from gpzoo._workflow.study.results import Results
 
 GIVEN = ('kind = "kfold"\nfolds = 3', 'kind = "column"\ncolumn = "part"')
@@ -23,7 +25,7 @@ PARTS = ["train"] * 24 + ["test"] * 12
 @pytest.fixture(autouse=True)
 def without_the_report(monkeypatch):
     """The report has its own tests, and would take most of these tests' time."""
-    monkeypatch.setattr(runner, "report", lambda folder: None)
+    monkeypatch.setattr(runner, "write_report", lambda results: None)
 
 
 def run(folder, *changes, **files):
@@ -104,6 +106,8 @@ def test_a_damaged_cell_or_fit_is_computed_again(tmp_path):
     estimate = study.fits["wave", "smooth", "exact", "ml2"].hyperparameters
     (study.out / f"cells/{entrants(study)[0].folds[1]['key']}.json").write_text('{"key": ')
     (study.out / "fits/wave-smooth-exact-ml2.nc").write_bytes(b"CDF")
+    with pytest.raises(gz.InputError, match="removed or replaced since this study ran"):
+        study.fits["wave", "smooth", "exact", "ml2"]
     again = run(tmp_path, FIT_ALL)
     assert again.computed == 2
     assert again.metrics.equals(study.metrics)
@@ -148,7 +152,39 @@ def test_a_file_that_is_not_the_runs_own_is_never_overwritten(tmp_path, name):
     with pytest.raises(gz.InputError, match=name):
         run(tmp_path)
     assert path.read_text() == '{"mine": true}'
-    assert [file for file in (tmp_path / "out").rglob("*") if file.is_file()] == [path]
+    assert [file for file in (tmp_path / "out").rglob("*") if file.is_file() and file.suffix != ".lock"] == [path]
+
+
+def test_a_second_study_or_a_report_is_refused_while_a_study_writes(tmp_path, monkeypatch):
+    other = write_study(tmp_path / "other", ("A small", "Another"), model=FIXED)
+    refusals = []
+
+    def intrude(results):
+        for intruder in (lambda: gz.run(other, out=tmp_path / "out"), lambda: gz.report(tmp_path / "out")):
+            with pytest.raises(gz.InputError, match="Another gpzoo run or report is writing") as refusal:
+                intruder()
+            refusals.append(refusal)
+
+    monkeypatch.setattr(runner, "write_report", intrude)
+    assert Results(run(tmp_path).out).title == "A small study"
+    assert len(refusals) == 2
+
+
+def test_a_piped_run_prints_plain_lines_of_progress(tmp_path, monkeypatch, capsys):
+    printed = []
+
+    def run_once_a_line_is_printed(cell):
+        for _ in range(1000):
+            time.sleep(0.01)
+            printed.append(capsys.readouterr().err)
+            if any(printed):
+                break
+        return failure(RuntimeError("not run"))
+
+    monkeypatch.setattr("gpzoo._runtime.progress._QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(runner, "run_cell", run_once_a_line_is_printed)
+    gz.run(write_study(tmp_path), out=tmp_path / "out", progress=True)
+    assert "".join(printed).startswith("study: 0 of 3 fits after")
 
 
 def test_other_files_in_the_folder_are_left_alone(tmp_path):

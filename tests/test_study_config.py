@@ -11,6 +11,7 @@ from gpzoo._workflow.study.config import read_config
 from gpzoo._workflow.study.fingerprint import fingerprint
 from gpzoo._workflow.study.plan import make_plan
 
+FILE, SIMULATED = 'path = "wave.csv", y = "y"', 'simulate = "smooth.py", train_rows = 5'
 RIDGE = 'baselines = [{ machine = "KernelRidge", kernel = "Linear", penalty = 1.0 }]\n[split]'
 
 
@@ -31,6 +32,13 @@ RIDGE = 'baselines = [{ machine = "KernelRidge", kernel = "Linear", penalty = 1.
         ("folds = 3", "folds = true", ["split.folds", "a whole number"]),
         ("folds = 3", "folds = 99", ["split", "there are 36"]),
         ("folds = 3", "horizon = 3", ["split.horizon", "takes only folds"]),
+        ("folds = 3", "folds = 1_000_000_000", ["split.folds", "limit of 10,000"]),
+        ("format = 1", "format = 1\nscore_draws = 1_000_000_000", ["score_draws", "limit of 1,000,000"]),
+        (FILE, f"{SIMULATED}, rows = 1_000_000_000", ["datasets[0].rows", "limit of 20,000"]),
+        (FILE, f"{SIMULATED}, rows = 9, inputs = 1_000_000_000", ["datasets[0].inputs", "limit of 1,000"]),
+        ('"kfold"', '"forward"\nstep = 0', ["split.step", "1 or more"]),
+        ('"kfold"', '"forward"\nstep = 1_000_000_000', ["split", "there are 36"]),
+        ("restarts = 2", "sampler = 2", ["methods[0].sampler", "text in quotes"]),
         ('"kfold"', '"grouped"', ["split", '"column" is missing']),
         ('"smooth.py"', '"regresion"', ["line 6, models[0]", 'Did you mean "regression"']),
         ('"smooth.py"', '"absent.py"', ["models[0]", "absent.py"]),
@@ -55,6 +63,22 @@ def test_a_fault_is_refused_with_its_place_before_any_work(tmp_path, old, new, w
         gz.run(write_study(tmp_path, (old, new)), out=tmp_path / "out")
     assert [word for word in ["study.toml", *words] if word not in str(refusal.value)] == []
     assert not (tmp_path / "out").exists()
+
+
+def test_too_many_jobs_or_simulated_values_are_refused(tmp_path):
+    with pytest.raises(gz.InputError, match="from 1 to 1,024"):
+        gz.run(write_study(tmp_path), out=tmp_path / "out", jobs=10**9)
+    config = write_study(tmp_path, (FILE, f"{SIMULATED}, rows = 20_000"), ("folds = 3", "folds = 10_000"))
+    with pytest.raises(gz.InputError, match="limit of 100,000,000"):
+        gz.run(config, out=tmp_path / "out")
+
+
+def test_the_flagship_forecasts_two_years_from_origins_over_the_whole_record():
+    (data,) = make_plan(read_config("co2")).data
+    origins = data.time[[fold.test[0] for fold in data.folds]]
+    assert (len(origins), origins.dt.month.nunique()) == (64, 12)
+    assert (origins.iloc[0], origins.iloc[-1]) == (pd.Timestamp("1963-01"), pd.Timestamp("2000-01"))
+    assert {len(fold.test) for fold in data.folds} == {24}
 
 
 def test_a_mistyped_experiment_gets_the_nearest_name():

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from unittest.mock import Mock
 
 import pandas as pd
+import psutil
 import pytest
 from studies import BOTH_METHODS, FIT_ALL, FIXED, wave, write_study
 
@@ -44,7 +45,7 @@ WITH_TRAP = ('"smooth.py"', '"smooth.py", "trapped.py"')
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch, tmp_path_factory):
-    monkeypatch.setattr(runner, "report", lambda folder: None)
+    monkeypatch.setattr(runner, "write_report", lambda results: None)
     monkeypatch.setenv("GPZOO_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "study-workers"))
 
 
@@ -71,7 +72,8 @@ def test_two_jobs_from_a_script_without_a_main_guard_give_the_metrics_of_one(tmp
     config = write_study(tmp_path, BOTH_METHODS, ("draws = 300", "draws = 60, mend = false"))
     (tmp_path / "script.py").write_text('import gpzoo as gz\nprint(gz.run("study.toml", jobs=2, progress=True).failed)')
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert (done.stdout, done.stderr) == ("[]\n", "")
+    assert done.stdout == "[]\n"
+    assert [line for line in done.stderr.splitlines() if " of 6 fits after " not in line] == []
     two = pd.read_csv(tmp_path / "gpzoo-results/study/metrics.csv")
     pd.testing.assert_frame_equal(two, gz.run(config, out=tmp_path / "one").metrics, check_dtype=False, rtol=1e-8)
 
@@ -169,12 +171,34 @@ def test_a_killed_run_resumes(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path) as process:
         try:
             caught_in(tmp_path)
+            with pytest.raises(gz.InputError, match="Another gpzoo run or report is writing"):
+                gz.run(config, out=tmp_path / "out")
         finally:
             process.kill()
     assert json.loads((tmp_path / "out/manifest.json").read_text())["status"] == "running"
     resumed = gz.run(config, out=tmp_path / "out")
     assert (resumed.computed, resumed.failed) == (3, [])
     assert resumed.metrics.equals(gz.run(config, out=tmp_path / "clean").metrics)
+
+
+def test_workers_share_the_machine_and_end_with_a_killed_run(tmp_path):
+    with_trap(tmp_path, "stall")
+    command = [sys.executable, "-c", "import gpzoo as gz; gz.run('study.toml', out='out', jobs=2)"]
+    with subprocess.Popen(command, cwd=tmp_path, env={**os.environ, "GPZOO_THREADS": "2"}) as process:
+        try:
+            worker = psutil.Process(caught_in(tmp_path))
+            environment = worker.environ()
+        finally:
+            process.kill()
+
+    def has_ended():
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(has_ended)
+    assert (environment["VECLIB_MAXIMUM_THREADS"], environment["XLA_PYTHON_CLIENT_PREALLOCATE"]) == ("1", "false")
 
 
 def test_a_worker_that_dies_costs_one_cell(tmp_path):

@@ -9,18 +9,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
-from tqdm import tqdm
 
+from gpzoo._core.errors import InputError
 from gpzoo._fit.gp import GP
 from gpzoo._fit.result import Fit, load
-from gpzoo._workflow.report import REPORT_FILES, report
+from gpzoo._runtime.progress import progress_of
+from gpzoo._workflow.report import REPORT_FILES, write_report
 from gpzoo._workflow.report.tables import to_csv
 from gpzoo._workflow.study import cluster, provenance
 from gpzoo._workflow.study.cells import Cell, run_cell
 from gpzoo._workflow.study.config import Config, resolved
 from gpzoo._workflow.study.plan import Plan, make_plan
 from gpzoo._workflow.study.results import Results
-from gpzoo._workflow.study.store import Store
+from gpzoo._workflow.study.store import Record, Store
 from gpzoo._workflow.study.verdict import finding
 from gpzoo._workflow.study.workers import Workers
 
@@ -32,11 +33,16 @@ FitKey = tuple[str, str, str, str]
 class Fits(Mapping[FitKey, Fit]):
     """The fits to all the rows, by (dataset, model, latent, hyper). Each is read from its file when asked for."""
 
-    def __init__(self, saved: dict[FitKey, tuple[Path, GP]]) -> None:
-        self._saved = saved
+    def __init__(self, folder: Path, saved: dict[FitKey, tuple[Record, GP]]) -> None:
+        self._store, self._saved = Store(folder.resolve()), saved
 
     def __getitem__(self, key: FitKey) -> Fit:
-        path, model = self._saved[key]
+        record, model = self._saved[key]
+        if (path := self._store.fit_path(record)) is None:
+            raise InputError(
+                f"{self._store.folder / record['fit']} has been removed or replaced since this study ran, perhaps by "
+                "another study. Run this one again, in a folder of its own."
+            )
         return load(path, model=model)
 
     def __iter__(self) -> Iterator[FitKey]:
@@ -51,7 +57,19 @@ class Fits(Mapping[FitKey, Fit]):
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A finished run. `failed` has one line for each cell that did not finish; `computed` counts those not reused."""
+    """The result of `gz.run`, whose example shows it in use.
+
+    Attributes:
+        finding: Which method predicts better, by how much and at what cost, or that the data cannot tell. These are
+            the paragraphs that open the report.
+        out: The folder that holds the results and report.html.
+        failed: A line for each fit that did not finish, with the reason. It is empty if all did.
+        computed: The number of fits made by this run. The others were already in the folder.
+        metrics: The held-out scores, with the columns dataset, model, latent, hyper, fold, metric and value. Folds
+            count from 1. Log densities are in nats, and errors and widths in the units of y.
+        fits: The fits to all the rows, by (dataset, model, latent, hyper). Each is read from its file when it is
+            asked for. There are none if the config sets `fit_all = false`.
+    """
 
     finding: str
     out: Path
@@ -62,11 +80,12 @@ class Study:
 
 
 def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | None, progress: bool) -> Study:
+    """Plan the study, and with the folder locked compute the cells that it lacks and write the results."""
+    plan = make_plan(config)
     with ExitStack() as stack:
-        stack.callback(workers.close)  # Before the report, which may need their memory.
-        plan = make_plan(config)
         client = None if scheduler is None else stack.enter_context(cluster.connect(scheduler))
         files = [*_DERIVED, *(cell.fit_file for cell in plan.cells.values() if cell.fit_file)]
+        stack.enter_context(store.locked())
         store.vacant(files)
         todo = {key: cell for key, cell in plan.cells.items() if not store.is_done(key)}
         if client is not None:
@@ -77,15 +96,14 @@ def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | N
             outcomes = ((key, run_cell(cell)) for key, cell in todo.items())
         _open_folder(store, files, config, plan)  # Beside the workers' first cells.
         total = len(plan.cells)
-        # disable=None shows the bar only where standard error is a terminal.
-        bar = tqdm(desc=config.name, total=total, initial=total - len(todo), unit="fit", disable=not progress or None)
-        with bar, closing(outcomes):
+        with progress_of(config.name, total, "fit", progress, total - len(todo)) as advance, closing(outcomes):
             for done, (key, outcome) in enumerate(outcomes, 1):
                 store.put(key, outcome.record, outcome.fit)
-                bar.update()
+                advance(1)
                 if done == len(todo) - 1:  # Beside the last cell, a core is idle.
                     importlib.import_module("gpzoo._workflow.report.page")
-    return _finish(store, plan.cells, computed=len(todo))
+        workers.close()  # The report may need their memory.
+        return _finish(store, plan.cells, computed=len(todo))
 
 
 def _open_folder(store: Store, files: list[str], config: Config, plan: Plan) -> None:
@@ -114,13 +132,13 @@ def _finish(store: Store, cells: dict[str, Cell], computed: int) -> Study:
     metrics, failed = results.metrics(), results.failed()
     store.write("metrics.csv", to_csv(metrics))
     store.write("timings.csv", to_csv(results.timings()))
-    store.claim([], status="finished", failed=failed)
-    report(store.folder)
+    results.store.claim([], status="finished", failed=failed)
+    write_report(results)
     saved = {}
     for identity, record in results.cells():
         if "fit" in record:
             key = (identity["dataset"], identity["model"], identity["latent"], identity["hyper"])
             model = cells[record["key"]].model
             assert isinstance(model, GP)
-            saved[key] = store.folder.resolve() / record["fit"], model
-    return Study("\n\n".join(finding(results)), store.folder, failed, computed, metrics, Fits(saved))
+            saved[key] = record, model
+    return Study("\n\n".join(finding(results)), store.folder, failed, computed, metrics, Fits(store.folder, saved))

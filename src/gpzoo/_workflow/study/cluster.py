@@ -1,6 +1,8 @@
 """A study's cells on a Dask cluster."""
 
+import os
 import pickle
+import threading
 from functools import partial
 from typing import Any
 
@@ -9,11 +11,16 @@ import cloudpickle
 from gpzoo._core.errors import InputError
 from gpzoo._runtime.cache import keep_compiled
 from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes, failure, run_cell
+from gpzoo._workflow.study.workers import SHARE_THE_GPU
 
 _CONNECT_SECONDS = 10
 
+_one_at_a_time = threading.Lock()
+"""A limit on BLAS's threads holds for a whole process, so cells in a worker's threads would undo each other's."""
+
 
 def connect(address: str) -> Any:
+    """Return a client of the Dask scheduler at this address."""
     try:
         from distributed import Client
     except ImportError:
@@ -27,8 +34,9 @@ def connect(address: str) -> Any:
 
 
 def _run_on_worker(cell: Cell) -> Outcome:
-    keep_compiled()
-    return run_cell(cell)
+    with _one_at_a_time:
+        keep_compiled()
+        return run_cell(cell)
 
 
 def on_cluster(cells: dict[str, Cell], client: Any) -> Outcomes:
@@ -37,6 +45,7 @@ def on_cluster(cells: dict[str, Cell], client: Any) -> Outcomes:
 
     # Sealed as bytes, so that the scheduler needs no gpzoo, and a worker imports JAX outside its event loop.
     def gpzoo_cell(sealed: bytes) -> Any:
+        os.environ.setdefault(*SHARE_THE_GPU)
         return pickle.loads(sealed)()
 
     keys = {

@@ -73,6 +73,8 @@ class Entrant:
 
 @dataclass(frozen=True, eq=False)
 class DatasetResults:
+    """One data set: the manifest's entry `about` it, the `layout` of its rows and folds, and its entrants."""
+
     name: str
     about: Record
     layout: Record
@@ -90,18 +92,36 @@ class DatasetResults:
         """The positions of these folds' held-out rows, in the order of their scores."""
         return np.concatenate([self.layout["tests"][j] for j in folds])
 
+    def overlap(self, folds: list[int]) -> float:
+        """The number of these folds that hold out a row, on average over the rows that any of them holds out."""
+        rows = self.rows(folds)
+        return len(rows) / len(np.unique(rows))
+
+    def origins(self, folds: list[int]) -> Array:
+        """The position of each forecast's earliest row."""
+        steps = np.asarray(self.layout["steps"])
+        return np.array([min(self.layout["tests"][j], key=steps.__getitem__) for j in folds])
+
     def leads(self, folds: list[int]) -> Array:
         """For each held-out row, its number among the time steps since the forecast's origin."""
         steps = np.asarray(self.layout["steps"])
         return np.concatenate([np.unique(steps[self.layout["tests"][j]], return_inverse=True)[1] + 1 for j in folds])
 
 
+def existing_store(folder: Path) -> Store:
+    """The store in a folder to which a run has written."""
+    store = Store(folder)
+    if not store.manifest:
+        raise InputError(f"{folder} has no {MANIFEST}, so it holds no results. Give the folder that a run wrote.")
+    return store
+
+
 class Results:
+    """Every record that a folder's manifest points to, by data set and entrant."""
+
     def __init__(self, folder: Path) -> None:
-        self.store = Store(folder)
+        self.store = existing_store(folder)
         self.manifest = self.store.manifest
-        if not self.manifest:
-            raise InputError(f"{folder} has no {MANIFEST}, so it holds no results. Give the folder that a run wrote.")
         try:
             self.datasets = [self._dataset(about) for about in self.manifest["datasets"]]
             self.title = str(self.manifest["config"]["title"])

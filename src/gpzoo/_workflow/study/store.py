@@ -3,15 +3,19 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from gpzoo._core.errors import InputError, listing
 from gpzoo._runtime.files import atomic
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+_LOCK = ".gpzoo.lock"
 _KIND = "gpzoo results"
 # A cell is named by the hash of all that went into it, so no other program's file bears such a name.
 _CELL = re.compile(r"cells/[0-9a-f]{32}\.json")
@@ -27,10 +31,31 @@ class Store:
         self.folder = folder
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. Give a folder for the results.")
-        self.manifest: Record = self._read_manifest() if (folder / MANIFEST).exists() else {}
+        self.manifest: Record = self._read_manifest()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep every other run and report out of the folder, or refuse if one is at work there.
+
+        The operating system holds the lock for the process, so a killed run leaves no stale one.
+        """
+        lock = FileLock(self.folder / _LOCK)
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another gpzoo run or report is writing to {self.folder}. Wait for it to end, or use another folder."
+            ) from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.folder}: {error.strerror}. Use another folder.") from error
+        with held:
+            self.manifest = self._read_manifest()  # The lock's last holder may have changed it.
+            yield
 
     def _read_manifest(self) -> Record:
         path = self.folder / MANIFEST
+        if not path.exists():
+            return {}
         manifest = _read_json(path)
         if manifest is None or manifest.get("kind") != _KIND or not isinstance(manifest.get("format"), int):
             raise InputError(f"{path} is damaged, or was not written by gpzoo. Use another folder for the results.")

@@ -8,9 +8,11 @@ import signal
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import loky
+import psutil
 from tqdm import tqdm
 
 from gpzoo._runtime.process import dedicate_process, import_for_good
@@ -18,7 +20,18 @@ from gpzoo._runtime.process import dedicate_process, import_for_good
 if TYPE_CHECKING:
     from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes
 
-_THREAD_LIMITS = ("GPZOO_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+SHARE_THE_GPU = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+"""The environment variable without which each process takes three quarters of a GPU's memory when JAX starts."""
+
+_THREAD_LIMITS = (
+    "GPZOO_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",  # Apple's Accelerate, which threadpoolctl cannot reach.
+    "NUMBA_NUM_THREADS",
+)
 _MOST_GROWTH = 2e9
 """A worker that has grown by this many bytes is replaced. One model's compiled code can pass loky's own limit."""
 
@@ -37,9 +50,12 @@ def _start_worker(parent: int) -> None:
 
 
 def _exit_with(parent: int) -> None:
-    """A killed run must not leave workers behind."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
+    """End this worker when the process `parent` ends, so that a killed run leaves no workers behind."""
+    # os.getppid() would not do: on Windows it keeps the id of a dead parent, or gives that of Python's launcher.
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)
 
 
@@ -52,7 +68,7 @@ class Workers:
         self.pools: list[Any] = []
 
     def start_early(self) -> None:
-        """Let some more import JAX while the parent is busy, on the cores that it leaves free."""
+        """Start workers on the cores that the parent leaves free, so that they import JAX while it is busy."""
         self.pools += [self._start() for _ in range(min(self.jobs - len(self.pools), self.cores - 1))]
 
     @property
@@ -63,7 +79,8 @@ class Workers:
         # With every core busy, handing a call over to XLA's threads only delays it. Their number is left alone,
         # because it changes XLA's rounding, which optimisers and samplers magnify.
         limits = {**dict.fromkeys(_THREAD_LIMITS, str(self._share)), "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false"}
-        limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = os.environ.get("LOKY_MAX_MEMORY_LEAK_SIZE", str(_MOST_GROWTH))
+        for name, default in (("LOKY_MAX_MEMORY_LEAK_SIZE", str(_MOST_GROWTH)), SHARE_THE_GPU):
+            limits[name] = os.environ.get(name, default)
         pool = loky.ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=limits)
         pool.submit(os.getpid)
         return pool
@@ -83,7 +100,7 @@ class Workers:
             return self.pools[slot].submit(run_cell, cell)
 
     def run(self, cells: dict[str, Cell]) -> Outcomes:
-        """The first cells start at once, before any outcome is asked for."""
+        """Send the first cells to the workers at once, and return the outcomes in the order in which they end."""
         from gpzoo._workflow.study.cells import failure
 
         if len(cells) < self.jobs:  # Fewer workers get more cores each.
