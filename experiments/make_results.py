@@ -50,7 +50,8 @@ def draw_answer(folder: Path) -> bytes:
         bottom.legend(loc="lower right")
         figure.suptitle(
             "How much better does full Bayes predict than empirical Bayes?\n"
-            "Above: its gain on held-out rows (ticks are folds; a filled mark is clear). Below: coverage.",
+            "Above: its gain on held-out rows (ticks are folds; a filled mark is clear; a cross is too "
+            "heavy-tailed to average). Below: coverage.",
             x=0.005,
             ha="left",
         )

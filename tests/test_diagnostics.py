@@ -82,5 +82,9 @@ def test_a_point_fit_is_diagnosed_against_refits_without_each_row():
         refits.append(stats.norm(weights @ y[rest], np.sqrt(gram[i, i] - weights @ gram[rest, i])))
     assert found["missing"] == []
     assert found["loo"]["elpd"] == pytest.approx(sum(d.logpdf(value) for d, value in zip(refits, y, strict=True)))
+    signal = gram - 0.04 * np.eye(len(x))
+    hat = np.linalg.solve(gram, signal).T
+    seen = stats.norm.logpdf(y, hat @ y, np.sqrt(np.diag(signal - hat @ signal) + 0.04)).sum()
+    assert found["loo"]["p_loo"] == pytest.approx(seen - found["loo"]["elpd"], rel=1e-5)
     assert found["pit"]["values"] == pytest.approx([d.cdf(value) for d, value in zip(refits, y, strict=True)], abs=1e-4)
     assert np.median(found["predictive"]["posterior"], axis=0)[20] == pytest.approx(np.median(y), abs=0.15)

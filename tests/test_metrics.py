@@ -88,6 +88,17 @@ def test_clustered_error_of_equal_clusters_is_the_error_of_their_means():
     assert found == pytest.approx(stats.sem(values.mean(axis=1)))
 
 
+def test_cosine_error_with_every_cosine_is_the_error_of_the_clusters_means():
+    values = np.random.default_rng(0).normal(size=(6, 4))
+    found = _metrics.cosine_error(values.ravel(), np.repeat(np.arange(6), 4), 5)
+    assert found == pytest.approx(stats.sem(values.mean(axis=1)))
+
+
+def test_skewness_of_a_mean_is_the_samples_over_the_root_of_its_size():
+    values = np.random.default_rng(0).exponential(size=100)
+    assert _metrics.skewness_of_mean(values, np.arange(100)) == pytest.approx(stats.skew(values) / 10)
+
+
 def test_serial_error_of_an_autoregression_is_the_long_run_one():
     series = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=100_000))
     assert _metrics.serial_error(series) == pytest.approx(1 / (1 - 0.9) / np.sqrt(len(series)), rel=0.1)

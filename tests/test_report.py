@@ -6,14 +6,20 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
+import arviz_stats
+import numpy as np
 import pandas as pd
 import pytest
-from studies import BOTH_METHODS, FIT_ALL, MODEL, wave, write_study
+import xarray as xr
+from scipy import stats
+from studies import BOTH_METHODS, FIT_ALL, FIXED, MODEL, wave, write_study
 
 import gpzoo as gz
-from gpzoo._workflow.report import report, tables
+from gpzoo._workflow.report import forecast_figures, report, sampler_figures, tables
+from gpzoo._workflow.study.comparison import contrasts
 from gpzoo._workflow.study.results import Results
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "results_v1"
@@ -49,6 +55,60 @@ def test_the_report_is_one_offline_file_with_the_finding_first(study):
     assert [name for name in expected if name not in pictures] == []
     assert [name for name in ["R-hat", "ESS", "ivergences", "E-BFMI", "Prior sensitivity"] if name not in page] == []
     assert "Could not compute" not in page
+    assert "±" not in page
+
+
+@pytest.mark.slow
+def test_the_effective_parameters_are_arvizs_for_draws_of_the_function_too(study):
+    (fit,) = (fit for fit in study.fits.values() if fit.hyper == "bayes")
+    posterior, t, y = fit.to_arviz()["posterior"], fit.x["t"].to_numpy(), fit.y.to_numpy()
+    mean = posterior["mean"].to_numpy()[..., None] if "mean" in posterior else y.mean()
+    amplitude, lengthscale, noise = (
+        next(posterior[name].to_numpy() for name in posterior.data_vars if name.endswith(end))[..., None, None]
+        for end in ("amplitude", "lengthscale", "noise")
+    )
+    prior = amplitude**2 * np.exp(-0.5 * np.subtract.outer(t, t) ** 2 / lengthscale**2)
+    hat = np.linalg.solve(prior + noise**2 * np.eye(len(t)), prior)
+    centre = mean + (hat @ (y - mean)[..., None])[..., 0]
+    f = np.random.default_rng(0).normal(centre, noise[..., 0] * np.sqrt(hat.diagonal(axis1=-2, axis2=-1)))
+    groups = {"posterior": f, "log_likelihood": stats.norm.logpdf(y, f, noise[..., 0])}
+    tree = xr.DataTree.from_dict({key: xr.Dataset({"y": (("chain", "draw", "row"), v)}) for key, v in groups.items()})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A few rows have a high Pareto k once the function is drawn.
+        expected = arviz_stats.loo(tree).p
+    found = Results(study.out).datasets[0].entrants[1].whole["diagnostics"]["loo"]["p_loo"]
+    assert found == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.slow
+def test_a_study_of_many_overlapping_forecasts_opens_with_the_length_of_the_record(tmp_path):
+    methods = ("restarts = 2 }", 'restarts = 2 }, { hyper = "bayes" }')
+    split = ('"kfold"\nfolds = 3', '"forward"\nfolds = 12\nhorizon = 3\nstep = 1')
+    study = gz.run(write_study(tmp_path, methods, split, table=wave(20), model=FIXED), out=tmp_path / "out")
+    page = (study.out / "report.html").read_text(encoding="utf-8")
+    assert "as the record grows" in re.search(r'alt="([^"]*)"', page)[1]
+    assert "over 14 held-out rows in 12 overlapping forecasts" in study.finding
+    assert "Forecasts from 4 of the 12 origins" in page
+    (pair,) = contrasts(Results(study.out).datasets[0])
+    lengths, unit = forecast_figures._record_lengths(pair.data, pair.folds)
+    assert (lengths, unit) == (pytest.approx(wave(20)["t"][6:18].to_numpy() - wave(20)["t"][0]), "units of t")
+
+
+@pytest.mark.slow
+def test_no_figure_rests_on_a_statistic_that_does_not_apply():
+    unused = {"energy": np.full((4, 50), np.nan), "diverging": np.ones((4, 50), bool)}
+    statistics = xr.Dataset(
+        {name: (("chain", "draw"), values, {"applies": "no"}) for name, values in unused.items()},
+        {"chain": range(4), "draw": range(50)},
+    )
+    draws = dict(zip("ab", np.random.default_rng(0).normal(size=(2, 4, 50)), strict=True))
+    pictures = sampler_figures.chains(xr.DataTree.from_dict({"sample_stats": statistics}), draws)
+    assert [picture.description.partition(":")[0] for picture in pictures] == ["Trace plot", "Rank plot", "Pair plot"]
+
+
+def test_a_value_near_its_threshold_gets_digits_enough_to_differ():
+    checks = pd.DataFrame({"value": [1.01004, 399.7, 0.0, 0.123456], "threshold": [1.01, 400, 0, 0.7]})
+    assert tables.Table.of(checks).rows == [["1.01004", "1.01"], ["399.7", "400"], ["0", "0"], ["0.123", "0.7"]]
 
 
 @pytest.mark.slow
@@ -99,7 +159,9 @@ def test_results_of_version_1_give_the_metrics_that_were_saved_with_them():
 def test_results_of_version_1_are_reported_without_jax(saved):
     code = "import sys; from gpzoo._workflow.report import report as w; w(sys.argv[1]); sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, saved], check=True)
-    assert "Trace plot" in (saved / "report.html").read_text(encoding="utf-8")
+    page = (saved / "report.html").read_text(encoding="utf-8")
+    assert "Trace plot" in page
+    assert "Effective parameters" not in page  # What these records hold is not p_loo.
 
 
 @pytest.mark.slow

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from gpzoo._workflow.report.tables import comparisons
 from gpzoo._workflow.study.comparison import contrasts
 from gpzoo._workflow.study.results import HYPER, DatasetResults, Entrant
 from gpzoo._workflow.study.verdict import finding
@@ -14,24 +16,25 @@ NOISE = np.random.default_rng(0).normal(size=(4, 50))
 NOISE -= NOISE.mean(axis=1, keepdims=True)
 
 
-def entrant(hyper, gains, *, untrusted=(), failed=(), seconds=1.0, discrete=False, whole=None):
+def entrant(hyper, gains, *, untrusted=(), failed=(), seconds=1.0, discrete=False, whole=None, crps=0.0):
+    """Its log densities are the `gains` less 1, and its CRPS are 9 less `crps`."""
     folds = [
         {"error": "it broke"}
         if j in failed
         else {
-            "points": {"log_density": row - 1, "squared_error": 1 + row**2},
+            "points": {"log_density": row - 1, "squared_error": 1 + np.clip(row, -9, 9) ** 2, "crps": losses},
             "trusted": j not in untrusted,
             "seconds": seconds,
             "discrete": discrete,
         }
-        for j, row in enumerate(gains)
+        for j, (row, losses) in enumerate(zip(gains, np.broadcast_to(9 - crps, gains.shape), strict=True))
     ]
     return Entrant("m", "", "exact", hyper, HYPER[hyper], "", folds, whole)
 
 
-def dataset(*entrants, name="d"):
-    layout = {"tests": np.arange(200).reshape(4, 50).tolist(), "steps": None, "groups": None}
-    return DatasetResults(name, {"forecast": False, "train_rows": None}, layout, list(entrants))
+def dataset(*entrants, name="d", forecast=False, **layout):
+    layout = {"tests": np.arange(200).reshape(4, 50).tolist(), "steps": None, "groups": None, **layout}
+    return DatasetResults(name, {"forecast": forecast, "train_rows": None}, layout, list(entrants))
 
 
 def words(*datasets):
@@ -45,7 +48,7 @@ POINT = entrant("ml2", 0 * NOISE)
 def test_a_clear_gain_is_stated_with_its_size_and_cost():
     answer, evidence, trust = words(dataset(POINT, entrant("bayes", 0.5 + NOISE, seconds=30)))
     assert answer == "Full Bayes predicts better than empirical Bayes."
-    assert f"0.500 ± {NOISE.std(ddof=1) / 200**0.5:.3f} nats a row (100.0 in all" in evidence
+    assert f"0.500 nats a row (standard error {NOISE.std(ddof=1) / 200**0.5:.3f}), 100.0 in all" in evidence
     assert "30 s, against 1 s" in evidence
     assert trust == "All 8 fits passed the required checks."
 
@@ -80,20 +83,57 @@ def test_a_method_that_fails_in_one_fold_cannot_win_but_can_lose(fault):
     )
 
 
-def test_a_collapse_in_one_fold_neither_hides_a_steady_lead_nor_makes_one():
-    collapse = np.zeros_like(NOISE)
-    collapse[0, 0] = 1e9
-    assert contrasts(dataset(POINT, entrant("bayes", collapse + NOISE + 0.5)))[0].verdict == "clear"
-    assert contrasts(dataset(POINT, entrant("bayes", collapse + NOISE)))[0].verdict == "noise"
-    assert contrasts(dataset(POINT, entrant("bayes", collapse + NOISE - 0.5)))[0].verdict == "noise"
-
-
-@pytest.mark.parametrize(("spike", "said"), [(1e9, True), (0.0, False)])
-def test_a_tally_says_why_a_gain_within_its_own_error_is_clear(spike, said):
+def collapsed(loss, where=(0, 0)):
     gains = NOISE + 0.5
-    gains[0, 0] += spike
-    found = words(*(dataset(POINT, entrant("bayes", gains), name=name) for name in "ab"))
-    assert ("no row counts for more than 10 nats" in found[1]) is said
+    gains[where] += loss
+    return gains
+
+
+@pytest.mark.parametrize("gains", [collapsed(1e9), collapsed(-1e300), collapsed(np.inf), collapsed(30, where=2)])
+@pytest.mark.parametrize(
+    ("crps", "answer"),
+    [
+        (0.5, "Full Bayes predicts better than empirical Bayes by CRPS."),
+        (-0.5, "Empirical Bayes predicts better than full Bayes by CRPS."),
+        (0.0, "The data cannot tell whether empirical Bayes or full Bayes predicts better."),
+    ],
+)
+def test_a_log_score_that_a_row_or_a_fold_dominates_gives_way_to_crps(gains, crps, answer):
+    found = words(dataset(POINT, entrant("bayes", gains, crps=crps + NOISE)))
+    assert found[0] == answer
+    assert "too heavy-tailed to average" in found[1]
+    assert f"in CRPS (standard error {NOISE.std(ddof=1) / 200**0.5:.3f})" in found[1]
+
+
+def test_classes_give_way_to_the_brier_score_and_the_table_has_both_lines():
+    sides = entrant("ml2", 0 * NOISE), entrant("bayes", collapsed(1e3), crps=0.5 + NOISE)
+    for fold in (fold for side in sides for fold in side.folds):
+        fold["points"]["brier"] = fold["points"].pop("crps")
+    assert comparisons(contrasts(dataset(*sides)))[["Score", "Verdict"]].to_numpy().tolist() == [
+        ["log predictive density", "too heavy-tailed to average"],
+        ["Brier score", "A is better by Brier score"],
+    ]
+
+
+def test_a_tally_counts_the_verdicts_that_are_by_crps():
+    full = [entrant("bayes", collapsed(loss), crps=0.5 + NOISE) for loss in (1e9, 0, 0)]
+    found = words(*(dataset(POINT, side, name=str(i)) for i, side in enumerate(full)))
+    assert found[0] == "Full Bayes predicts better in 3 of 3 comparisons (1 by CRPS), and empirical Bayes in none."
+    assert found[2].startswith("In 1 of 3 comparisons the differences in log density are too heavy-tailed")
+
+
+def test_copies_within_a_group_add_no_evidence():
+    gains, groups = np.linspace(-1, 2, 20), np.arange(200) % 20
+    (pair,) = contrasts(dataset(POINT, entrant("bayes", gains[groups].reshape(4, 50)), groups=groups))
+    assert pair.margin == pytest.approx(stats.t.ppf(0.975, 19) * stats.sem(gains))
+
+
+def test_one_origin_or_several_with_much_the_same_rows_give_no_standard_error():
+    one = entrant("bayes", 0.5 + NOISE, failed=[0, 1, 2])
+    assert contrasts(dataset(POINT, one, forecast=True))[0].verdict == "no error"
+    overlapping = [list(range(origin, origin + 50)) for origin in range(4)]
+    (pair,) = contrasts(dataset(POINT, entrant("bayes", 0.5 + NOISE), forecast=True, tests=overlapping))
+    assert (pair.verdict, pair.rows) == ("no error", 53)
 
 
 def test_the_fit_to_all_the_rows_has_no_say():

@@ -1,11 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from gpzoo import InputError
 from gpzoo._workflow.study import splits
-from gpzoo._workflow.study.comparison import standard_error
 
 
 def rng():
@@ -64,28 +62,3 @@ def test_too_many_folds_are_refused():
         splits.grouped(GROUPS, 7, rng())
     with pytest.raises(InputError, match="at least 12 distinct times, and there are 11"):
         splits.forward(np.arange(11), 2, 5)
-
-
-def false_alarms(**design):
-    """How often a 95% interval misses zero when the gains are a random walk from each of five origins."""
-    folds, missed = np.repeat(np.arange(5), 24), 0
-    for gains in rng().normal(size=(400, 5, 24)).cumsum(axis=2).reshape(400, -1):
-        error, degrees = standard_error(gains, folds, **design) if design else (stats.sem(gains), 119)
-        missed += abs(gains.mean()) > stats.t.ppf(0.975, degrees) * error
-    return missed / 400
-
-
-def test_the_standard_error_holds_its_level_under_dependence_in_time():
-    assert false_alarms() > 0.4
-    assert false_alarms(steps=np.arange(120), by_fold=True) < 0.075
-
-
-def test_one_forecast_origin_gives_no_standard_error():
-    error, _ = standard_error(rng().normal(size=24), np.zeros(24), steps=np.arange(24), by_fold=True)
-    assert np.isnan(error)
-
-
-def test_copies_within_a_group_add_no_evidence():
-    gains, groups = rng().normal(size=20), np.repeat(np.arange(20), 10)
-    error, degrees = standard_error(gains[groups], np.zeros(200), groups=groups)
-    assert (error, degrees) == (pytest.approx(gains.std(ddof=1) / np.sqrt(20)), 19)

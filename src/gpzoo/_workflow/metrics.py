@@ -125,13 +125,40 @@ def summarise(points: Mapping[str, Any]) -> dict[str, float]:
     return metrics
 
 
+def _cluster_sums(values: Array, clusters: Array) -> Array:
+    """Each cluster's sum of deviations from the mean of all the values, in the order of the clusters' labels."""
+    return np.bincount(np.unique(clusters, return_inverse=True)[1], values - values.mean())
+
+
 def clustered_error(values: Array, clusters: Array) -> float:
     """The standard error of the mean when only whole clusters are independent. NaN for a single cluster."""
-    _, index = np.unique(clusters, return_inverse=True)
-    sums = np.bincount(index, values - values.mean())
+    sums = _cluster_sums(values, clusters)
     if len(sums) < 2:
         return float("nan")
     return float(np.sqrt((sums**2).sum() * len(sums) / (len(sums) - 1)) / len(values))
+
+
+def cosine_error(values: Array, clusters: Array, degrees: int) -> float:
+    """The standard error of the mean when the clusters are in time order, and those near each other are dependent.
+
+    It is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and Watson (2018). The clusters' sums are
+    projected on the `degrees` slowest cosines, which vary as the mean does, and the mean over this error then has a
+    t distribution with that many degrees of freedom. With all the cosines it equals `clustered_error`.
+    """
+    sums = _cluster_sums(values, clusters)
+    cosines = np.cos(np.pi * np.outer(np.arange(1, degrees + 1), np.arange(len(sums)) + 0.5) / len(sums))
+    return float(np.sqrt(2 * np.mean((cosines @ sums) ** 2)) / len(values))
+
+
+def skewness_of_mean(values: Array, clusters: Array) -> float:
+    """The skewness of the mean when only whole clusters are independent: Σd³ / (Σd²)^1.5 over their deviations d.
+
+    It is near 0 where the central limit theorem has taken hold, and near ±1/√k where k clusters dominate.
+    """
+    sums = _cluster_sums(values, clusters)
+    if not (largest := np.abs(sums).max()):
+        return 0.0
+    return float(((sums / largest) ** 3).sum() / ((sums / largest) ** 2).sum() ** 1.5)
 
 
 def serial_error(values: Array) -> float:

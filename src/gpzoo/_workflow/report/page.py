@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from gpzoo._workflow.report import score_figures, style, tables
+from gpzoo._workflow.report import forecast_figures, score_figures, style, tables
 from gpzoo._workflow.report.sections import Sections
 from gpzoo._workflow.study.comparison import contrasts
 from gpzoo._workflow.study.results import Results
@@ -24,9 +24,14 @@ def render(results: Results) -> dict[str, str | bytes]:
     }
     paragraphs = finding(results)
     with style.house_style():
-        headline, caption = score_figures.headline(every_pair, several=len(pairs) > 1)
+        main = [pair for pair in every_pair if pair.is_main]
+        opening = main[0] if len(main) == 1 and forecast_figures.has_many_origins(main[0]) else None
+        if opening:
+            headline = forecast_figures.by_record_length(opening)
+        else:
+            headline = score_figures.headline(every_pair, several=len(pairs) > 1)
         sections = Sections(results)
-        datasets = [sections.dataset(data, found) for data, found in pairs.items()]
+        datasets = [sections.dataset(data, found, opening) for data, found in pairs.items()]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -38,7 +43,6 @@ def render(results: Results) -> dict[str, str | bytes]:
         title=results.title,
         finding=paragraphs,
         headline=headline if every_pair else None,
-        caption=caption,
         failed=results.failed(),
         datasets=datasets,
         downloads={name: base64.b64encode(text.encode()).decode() for name, text in exports.items()},
@@ -49,7 +53,7 @@ def render(results: Results) -> dict[str, str | bytes]:
     summary = [
         f"# {tables.markdown_text(results.title)}",
         *map(tables.markdown_text, paragraphs),
-        f"![{caption}](headline.png)",
+        f"![{tables.markdown_text(headline.description)}](headline.png)",
         "## Data",
         "\n".join(f"- {tables.markdown_text(data['name'] + ': ' + data['design'])}" for data in datasets),
         "## Scores",

@@ -25,6 +25,8 @@ def chains(tree: xr.DataTree, draws: dict[str, Array]) -> list[Picture]:
         logged[f"log {name}" if positive else name] = np.log(values) if positive else values
     names = sorted(logged, key=lambda name: float(arviz_stats.ess(logged[name])))[:_MOST_TRACED]
     statistics = tree["sample_stats"].to_dataset()
+    # A statistic of NUTS is kept under the other samplers too, where it means nothing.
+    statistics = statistics.drop_vars(list(statistics.filter_by_attrs(applies="no")))
     posterior = xr.Dataset({name: (("chain", "draw"), logged[name]) for name in names}, coords=statistics.coords)
     small = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics})
     columns = min(2, len(names))
@@ -37,7 +39,8 @@ def chains(tree: xr.DataTree, draws: dict[str, Array]) -> list[Picture]:
     if len(names) > 1:
         visuals = {"scatter": {"size": 3, "alpha": 0.25}, "divergence": "diverging" in statistics}
         arguments = {"var_names": names[:_MOST_PAIRED], "visuals": visuals}
-        pictures.append(_arviz("Pair plot, with any divergences marked", arviz_plots.plot_pair, small, **arguments))
+        title = "Pair plot, with any divergences marked" if "diverging" in statistics else "Pair plot"
+        pictures.append(_arviz(title, arviz_plots.plot_pair, small, **arguments))
     if "energy" in statistics:
         pictures.append(_arviz("Energy plot: the two curves should be alike", arviz_plots.plot_energy, small))
     return pictures

@@ -4,13 +4,12 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from gpzoo._workflow.metrics import reliability
-from gpzoo._workflow.report import style
+from gpzoo._workflow.report import forecast_figures, style
 from gpzoo._workflow.report.style import Picture, panel, picture, short, with_unit
 from gpzoo._workflow.study.comparison import SCORES, Contrast
 from gpzoo._workflow.study.results import DatasetResults, Entrant
@@ -25,23 +24,29 @@ _GAIN_OF_FULL = "Gain in log density (nats a row)"
 _GAIN = "Gain in log predictive density (nats a row)"
 
 
-def headline(pairs: list[Contrast], several: bool) -> tuple[Picture, str]:
-    """The one figure for the top of the report, and its caption."""
-    main = [pair for pair in pairs if pair.is_main and pair.score == "log_density"]
+def headline(pairs: list[Contrast], several: bool) -> Picture:
+    """The paired differences, or their learning curves, as one figure whose description is its caption."""
+    logged = [pair for pair in pairs if pair.score == "log_density" or pair.set_aside]
+    main = [pair for pair in logged if pair.is_main]
     if len({pair.data.about["train_rows"] for pair in main} - {None}) > 1:
         return _learning_curves([pair for pair in main if pair.data.about["train_rows"]])
-    score = next((score for score in SCORES if any(pair.score == score for pair in pairs)), "log_density")
-    scored = [pair for pair in pairs if pair.score == score]
+    scored = logged or pairs
     single = [pair for pair in scored if pair.axis != "several"] or scored
     chosen = main if main and len(single) > _MOST_ROWS else single
-    largest = sorted(chosen, key=lambda pair: -np.nan_to_num(abs(pair.gain)))[:_MOST_ROWS]
+    largest = sorted(chosen, key=lambda pair: -np.nan_to_num(abs((pair.set_aside or pair).gain)))[:_MOST_ROWS]
     shown = [pair for pair in chosen if pair in largest]
-    axes = panel(1.0 + 0.4 * max(len(shown), 1.5))
-    forest(axes, shown, [_row_label(pair, several, chosen == main) for pair in shown])
+    panels = [found for score in SCORES if (found := [pair for pair in shown if pair.score == score])] or [[]]
+    heights = [1.0 + 0.4 * max(len(found), 1.5) for found in panels]
+    figure = Figure(figsize=(style.WIDTH, sum(heights)))
+    grid = figure.subplots(len(panels), height_ratios=[height - 0.7 for height in heights], squeeze=False)
+    for axes, found in zip(grid[:, 0], panels, strict=True):
+        forest(axes, found, [_row_label(pair, several, chosen == main) for pair in found])
     caption = f"Paired differences with 95% intervals. {_MARKS}"
+    if any(pair.set_aside for pair in shown):
+        caption += " CRPS or the Brier score is shown where the log density is too heavy-tailed to average."
     if len(shown) < len(chosen):
         caption += f" These are the {len(shown)} largest of {len(chosen)}."
-    return picture(axes, caption), caption
+    return picture(figure, caption)
 
 
 def _row_label(pair: Contrast, several: bool, main: bool) -> str:
@@ -56,10 +61,12 @@ def forest(axes: Axes, pairs: list[Contrast], labels: list[str]) -> None:
     main = bool(pairs) and all(pair.is_main for pair in pairs)
     axes.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
     for row, (pair, label) in enumerate(zip(pairs, labels, strict=True)):
-        colour = _mark(pair)["color"]
-        axes.plot(pair.by_fold, np.full(len(pair.by_fold), row), "|", color=style.GREY, markersize=7)
-        axes.plot([pair.gain - pair.margin, pair.gain + pair.margin], [row, row], color=colour, linewidth=1.6)
-        axes.plot(pair.gain, row, **_mark(pair))
+        # Losses have each data set's own units, so they share an axis as percentages.
+        colour, scale = _mark(pair)["color"], 1 if pair.score == "log_density" else pair.percent
+        gain, margin = scale * pair.gain, scale * pair.margin
+        axes.plot(scale * pair.by_fold, np.full(len(pair.by_fold), row), "|", color=style.GREY, markersize=7)
+        axes.plot([gain - margin, gain + margin], [row, row], color=colour, linewidth=1.6)
+        axes.plot(gain, row, **_mark(pair))
         box = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
         axes.text(0, row - 0.24, short(label, 80), transform=axes.get_yaxis_transform(), fontsize=8, bbox=box)
     reach = max(np.abs(axes.get_xlim()))
@@ -69,13 +76,13 @@ def forest(axes: Axes, pairs: list[Contrast], labels: list[str]) -> None:
     if not pairs:
         axes.set(xticks=[], title="Nothing to compare")
     else:
-        axes.set_xlabel(_GAIN if pairs[0].score == "log_density" else f"Reduction in {SCORES[pairs[0].score]}")
+        axes.set_xlabel(_GAIN if pairs[0].score == "log_density" else f"Reduction in {SCORES[pairs[0].score]} (%)")
     if main:
         axes.set_title("← empirical Bayes better", loc="left", color=style.ORANGE)
         axes.set_title("full Bayes better →", loc="right", color=style.BLUE)
 
 
-def _learning_curves(pairs: list[Contrast]) -> tuple[Picture, str]:
+def _learning_curves(pairs: list[Contrast]) -> Picture:
     curves = defaultdict(list)
     for pair in pairs:
         detail = _row_label(pair, several=False, main=True).removeprefix(pair.data.name)
@@ -89,9 +96,11 @@ def _learning_curves(pairs: list[Contrast]) -> tuple[Picture, str]:
         axes.label_outer()
     figure.supylabel(_GAIN_OF_FULL, fontsize=9)
     caption = f"The gain of full over empirical Bayes as the training set grows. {_MARKS}"
+    if any(pair.set_aside for pair in pairs):
+        caption += " A cross is a mean too heavy-tailed to judge by; beside it is the verdict by another score."
     if len(shown) < len(curves):
         caption += f" These are the first {len(shown)} of {len(curves)} curves."
-    return picture(figure, caption), caption
+    return picture(figure, caption)
 
 
 def learning_curve(axes: Axes, pairs: list[Contrast]) -> None:
@@ -100,17 +109,17 @@ def learning_curve(axes: Axes, pairs: list[Contrast]) -> None:
     axes.set_xscale("log")
     axes.set_yscale("symlog", linthresh=0.1)
     axes.axhline(0, color=style.GREY, linewidth=0.8)
-    axes.plot(sizes, [min(pair.gain, _TOP) for pair in pairs], color=style.INK, linewidth=0.9)
-    for size, pair in zip(sizes, pairs, strict=True):
-        axes.plot(
-            np.full(len(pair.by_fold), size),
-            np.minimum(pair.by_fold, _TOP),
-            "_",
-            color=style.GREY,
-            markersize=8,
-            zorder=1,
-        )
-        axes.plot(size, min(pair.gain, _TOP), **_mark(pair))
+    logged = [pair.set_aside or pair for pair in pairs]
+    gains = np.minimum([pair.gain for pair in logged], _TOP)
+    axes.plot(sizes, gains, color=style.INK, linewidth=0.9)
+    for size, gain, log, pair in zip(sizes, gains, logged, pairs, strict=True):
+        folds = np.minimum(log.by_fold, _TOP)
+        axes.plot(np.full(len(folds), size), folds, "_", color=style.GREY, markersize=8, zorder=1)
+        axes.plot(size, gain, **_mark(log))
+        if pair.set_aside:
+            verdict = ("better" if pair.gain > 0 else "worse") if pair.winner else "no call"
+            look = {"textcoords": "offset points", "va": "bottom", "fontsize": 7, "color": _mark(pair)["color"]}
+            axes.annotate(f"{SCORES[pair.score]}:\n{verdict}", (size, gain), (6, 2), **look)
     axes.set_xticks(sizes, [str(size) for size in sizes])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(lambda value, _: f"{'≥' * bool(value >= _TOP)}{value:g}".replace("-", "−"))
@@ -119,7 +128,8 @@ def learning_curve(axes: Axes, pairs: list[Contrast]) -> None:
 
 def _mark(pair: Contrast) -> dict[str, Any]:
     colour = style.INK if not pair.winner else style.BLUE if pair.gain > 0 else style.ORANGE
-    return {"marker": "o", "color": colour, "markerfacecolor": colour if pair.winner else "white"}
+    marker = "x" if pair.heavy_tailed else "o"
+    return {"marker": marker, "color": colour, "markerfacecolor": colour if pair.winner else "white"}
 
 
 def held_out(data: DatasetResults) -> list[tuple[str, list[Picture]]]:
@@ -127,14 +137,7 @@ def held_out(data: DatasetResults) -> list[tuple[str, list[Picture]]]:
     entrants = [entrant for entrant in data.entrants if entrant.has("log_density")][:_MOST_LINES]
     numeric = [entrant for entrant in entrants if entrant.has("lower")]
     if numeric and data.about["forecast"]:
-        return [
-            (
-                "Forecasts from each origin (dotted lines), with 95% intervals, beside the observations. "
-                "Below, the same less the forecast. Each is refitted to the rows before its origin.",
-                [_forecasts(data, entrant) for entrant in numeric],
-            ),
-            ("Scores by lead time, averaged over the origins.", [_by_lead(data, numeric, rmse) for rmse in (0, 1)]),
-        ]
+        return forecast_figures.held_out(data, numeric)
     if numeric:
         caption = "Predictions for the held-out rows, with 95% intervals, against the observations."
         return [(caption, [_against_truth(data, entrant) for entrant in numeric])]
@@ -142,48 +145,6 @@ def held_out(data: DatasetResults) -> list[tuple[str, list[Picture]]]:
         caption = "Calibration: how often the predicted class is right, against the probability given to it."
         return [(caption + " Larger marks hold more rows.", [_reliability(data, entrants)])]
     return []
-
-
-def _forecasts(data: DatasetResults, entrant: Entrant) -> Picture:
-    figure, colour = Figure(figsize=(style.WIDTH, 3.9)), style.colours(data)[entrant]
-    levels, errors = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    axis = data.layout["axis"]
-    time, y = style.along(errors, axis, data.unit(axis["name"])), np.asarray(data.layout["y"])
-    steps, tested = np.asarray(data.layout["steps"]), data.rows(list(entrant.done))
-    shown = steps >= steps[tested].min() - max(len(set(steps[tested])) // 5, 6)
-    levels.plot(time[shown], y[shown], ".", color=style.INK, markersize=2.5, zorder=3)
-    errors.plot(time[tested], y[tested] - entrant.points("mean"), ".", color=style.INK, markersize=2.5, zorder=3)
-    for j in entrant.done:
-        times = time[data.rows([j])]
-        order = np.argsort(times)
-        mean, lower, upper = (entrant.points(key, [j])[order] for key in ("mean", "lower", "upper"))
-        for axes, centre in ((levels, 0), (errors, mean)):
-            axes.fill_between(times[order], lower - centre, upper - centre, color=colour, alpha=0.25, linewidth=0)
-            axes.plot(times[order], mean - centre, color=colour, linewidth=1)
-            axes.axvline(times.min(), color=style.GREY, linewidth=0.6, linestyle=":")
-    # The same vertical ranges for every method, so that the bands can be compared by eye.
-    for other in (other for other in data.entrants if other.has("lower")):
-        ends = np.array([other.points("lower"), other.points("upper"), y[data.rows(list(other.done))]])
-        for axes, values in ((levels, ends), (errors, ends - other.points("mean"))):
-            axes.update_datalim([(0, values.min()), (0, values.max())], updatex=False)
-            axes.autoscale_view()
-    levels.set(title=short(capital(entrant.label)), ylabel=with_unit(data.about["y"], data.unit()))
-    errors.set_ylabel(with_unit("Error", data.unit()))
-    return picture(figure, f"Forecasts by {entrant.label}")
-
-
-def _by_lead(data: DatasetResults, entrants: list[Entrant], rmse: int) -> Picture:
-    axes = panel(2.6)
-    for i, entrant in enumerate(entrants):
-        values = pd.Series(entrant.points("squared_error" if rmse else "log_density"))
-        means = values.groupby(data.leads(list(entrant.done))).mean()
-        look: dict[str, Any] = {"color": style.colours(data)[entrant], "marker": style.MARKERS[i], "markersize": 3}
-        axes.plot(means.index, means**0.5 if rmse else means, label=short(capital(entrant.label), 44), **look)
-    label = with_unit("RMSE", data.unit()) if rmse else "Log predictive density (nats)"
-    axes.set(xlabel="Lead time (steps)", ylabel=label, title="Lower is better" if rmse else "Higher is better")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend()
-    return picture(axes, f"{label} by lead time")
 
 
 def _against_truth(data: DatasetResults, entrant: Entrant) -> Picture:

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from gpzoo._workflow.report import fit_figures, score_figures, tables
+from gpzoo._workflow.report import fit_figures, forecast_figures, score_figures, tables
 from gpzoo._workflow.report.style import Picture, with_unit
-from gpzoo._workflow.report.tables import Table, cell_text
+from gpzoo._workflow.report.tables import Table, cell_text, told_apart
 from gpzoo._workflow.study.comparison import Contrast
 from gpzoo._workflow.study.results import DatasetResults, Entrant, Results
 from gpzoo._workflow.study.store import Record
@@ -47,7 +47,8 @@ class Sections:
         self._drawn = sorted(entrants, key=lambda entrant: _whole(entrant)["trusted"])[:_MOST_DRAWN_FITS]
         self._trees: dict[Entrant, xr.DataTree | None] = {}
 
-    def dataset(self, data: DatasetResults, pairs: list[Contrast]) -> dict[str, Any]:
+    def dataset(self, data: DatasetResults, pairs: list[Contrast], headline: Contrast | None) -> dict[str, Any]:
+        """The section of one data set. `headline` is the contrast, if any, whose figure already opens the page."""
         self._trees.clear()
         scores = tables.scores([data]).drop(columns="Data set")
         scores = scores.rename(columns={name: with_unit(name, data.unit()) for name in tables.IN_UNITS_OF_Y})
@@ -56,6 +57,10 @@ class Sections:
             compared = Table.of(tables.comparisons(pairs).drop(columns=["Data set", "Rows"]))
             blocks.append(Block("Paired differences: the gain of A over B, for each held-out row.", table=compared))
         if data in self._results.datasets[:_MOST_DRAWN_DATASETS] and data.about["train_rows"] is None:
+            for pair in pairs:
+                if pair is not headline and forecast_figures.has_many_origins(pair):
+                    picture = forecast_figures.by_record_length(pair)
+                    blocks.append(Block(f"{capital(pair.second.label)}. {picture.description}", [picture]))
             blocks += [Block(caption, pictures) for caption, pictures in score_figures.held_out(data)]
         for _, siblings in groupby((e for e in data.entrants if _whole(e)), lambda entrant: entrant.model):
             blocks += self._model(data, list(siblings))
@@ -82,7 +87,8 @@ class Sections:
     def _model(self, data: DatasetResults, siblings: list[Entrant]) -> list[Block]:
         blocks = []
         if any(entrant in self._drawn for entrant in siblings) and (terms := fit_figures.components(data, siblings)):
-            caption = f"The terms of the model “{siblings[0].model}”, fitted to all the rows: mean ± 2 sd."
+            caption = f"The terms of the model “{siblings[0].model}”, fitted to all the rows: the mean, with a band "
+            caption += "of two standard deviations on either side."
             caption += " Terms can trade a constant with each other, which widens their bands." * (len(terms) > 1)
             blocks.append(Block(caption, terms, heading="Components"))
         for entrant in siblings:
@@ -106,8 +112,10 @@ class Sections:
         frame = pd.DataFrame(
             {
                 "Method": [capital(entrant.label) for entrant in scored],
-                "elpd": [f"{loo['elpd']:.1f} ± {loo['se']:.1f}" for loo in scored.values()],
-                "Effective parameters": [loo.get("p", float("nan")) for loo in scored.values()],
+                "elpd": [f"{loo['elpd']:.1f}" for loo in scored.values()],
+                "Standard error": [loo["se"] for loo in scored.values()],
+                # Older records hold a "p" that leaves out the function's share, and is not shown.
+                "Effective parameters (p_loo)": [loo.get("p_loo", float("nan")) for loo in scored.values()],
                 "Largest Pareto k": [max(loo.get("k", [float("nan")])) for loo in scored.values()],
             }
         )
@@ -117,7 +125,7 @@ class Sections:
             if len(trees) > 1:
                 from gpzoo._workflow.study.advisory_checks import compare
 
-                names = {"behind": "Behind the best", "error": "Its error", "weight": "Stacking weight"}
+                names = {"behind": "Behind the best", "error": "Its standard error", "weight": "Stacking weight"}
                 ranking = compare(trees)[list(names)].rename(columns=names).round(2)
                 frame = frame.join(ranking, on="Method")
         caption = (
@@ -140,14 +148,13 @@ class Sections:
                 blocks.append(Block(caption, chains(tree, draws)))
             blocks.append(Block("The model against the data.", fit_figures.model_checks(data, diagnostics)))
         blocks += _tables(whole, entrant.hyper == "bayes")
-        solved = whole or next(iter(entrant.done.values()), {})
         return {
             "label": capital(entrant.label),
             "definition": re.sub(
                 r"(?<=[=\[ -])\d+\.\d{6,}", lambda number: f"{float(number[0]):.6g}", entrant.definition
             ),
             "fit": whole.get("fit"),
-            "solver": f"Solver: {solved['solver']}. {capital(solved['solver_reason'])}." if "solver" in solved else "",
+            "choices": " ".join(_choices(records, kind) for kind in ("solver", "sampler")).strip(),
             "passed": all(record.get("trusted") for record in records),
             "checks": _checks(records),
             "messages": _messages(records),
@@ -170,7 +177,21 @@ def _design(data: DatasetResults) -> str:
         rows = f"{about['rows']:,} of {count(about['rows_available'], 'row')}"
     number, _, noun = count(folds, "fold").partition(" ")
     limit = f", each trained on {about['train_rows']} rows" if about["train_rows"] else ""
+    if (overlap := data.overlap(list(range(folds)))) > 1:
+        limit += f", which overlap so that a held-out row is forecast {overlap:.1f} times on average"
     return f"{rows}, {count(len(about['x']), 'input')}; {number} {_SPLITS[about['split']].format(noun)}{limit}."
+
+
+def _choices(records: list[Record], kind: str) -> str:
+    """Each solver, or each sampler, that an entrant's fits used, with the reason of the last fit that did."""
+    made = [record for record in records if record.get(kind)]
+    reasons = {record[kind]: record[f"{kind}_reason"] for record in made}
+    times = Counter(record[kind] for record in made)
+    return " ".join(
+        f"{capital(kind)}: {name}{f', in {times[name]} of {len(made)} fits' * (len(reasons) > 1)}. "
+        f"{capital(reason).rstrip('.')}."
+        for name, reason in reasons.items()
+    )
 
 
 def _units(data: DatasetResults, record: Record) -> dict[str, str]:
@@ -181,7 +202,10 @@ def _units(data: DatasetResults, record: Record) -> dict[str, str]:
 
 
 def _messages(records: list[Record]) -> list[str]:
-    """The distinct warnings, mendings and notes, without those that only repeat a failed check."""
+    """The distinct warnings, mendings and notes, without those that only repeat a failed check.
+
+    Messages that differ only in their numbers count as one, so that a study of many folds stays readable.
+    """
     times: Counter[str] = Counter()
     for key, prefix in (("warnings", "Warning: "), ("mended", "Mended: "), ("notes", "")):
         for record in records:
@@ -189,7 +213,15 @@ def _messages(records: list[Record]) -> list[str]:
             times.update(prefix + message for message in record.get(key, []) if not message.endswith(advice))
     for record in records:
         times.update(f"Could not compute {reason}" for reason in record.get("diagnostics", {}).get("missing", []))
-    return [f"{text} (In {number} fits.)" if number > 1 else text for text, number in times.items()]
+    alike: dict[str, list[str]] = {}
+    for text in times.elements():
+        alike.setdefault(re.sub(r"(?<![\w\[])\d[\d.,e+-]*", "#", text), []).append(text)
+    return [
+        f"{texts[-1]} (In {len(texts)} fits{', with various numbers' * (len(set(texts)) > 1)}.)"
+        if texts[1:]
+        else texts[0]
+        for texts in alike.values()
+    ]
 
 
 def _checks(records: list[Record]) -> list[dict[str, Any]]:
@@ -202,12 +234,12 @@ def _checks(records: list[Record]) -> list[dict[str, Any]]:
     for name, checks in by_name.items():
         failed = [check for check in checks if not check["passed"]]
         values = [check["value"] for check in checks]
-        ends = (f"{v:.3f}" if name == "R-hat" else cell_text(v) for v in (min(values), max(values)))
+        *ends, threshold = told_apart(min(values), max(values), (failed or checks)[-1]["threshold"])
         rows.append(
             {
                 "name": capital(name),
                 "values": " to ".join(dict.fromkeys(ends)),
-                "threshold": cell_text(checks[-1]["threshold"]),
+                "threshold": threshold,
                 "status": "pass" if not failed else "fail" if checks[0]["required"] else "warn",
                 "fits": f"{len(failed) or len(checks)} of {len(checks)}",
                 "advice": failed[-1]["advice"] if failed else "",

@@ -23,7 +23,12 @@ _HEADINGS = {
     "information": "Information (bits)",
 }
 IN_UNITS_OF_Y = ("RMSE", "CRPS", "95% width")
-_VERDICTS = {"no error": "no standard error", "noise": "cannot tell", "small": "too small to call"}
+_VERDICTS = {
+    "heavy": "too heavy-tailed to average",
+    "no error": "no standard error",
+    "noise": "cannot tell",
+    "small": "too small to call",
+}
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -55,16 +60,30 @@ class Table:
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Table":
         rows = [[cell_text(value) for value in row] for row in frame.itertuples(index=False)]
+        if {"value", "threshold"} <= set(frame):
+            value, threshold = frame.columns.get_indexer(["value", "threshold"])
+            for row, numbers in zip(rows, frame[["value", "threshold"]].to_numpy(), strict=True):
+                row[value], row[threshold] = told_apart(*numbers)
         return cls([str(c) for c in frame], rows, [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes])
 
 
-def cell_text(value: object) -> str:
+def cell_text(value: object, digits: int = 3) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, bool) or not isinstance(value, Real):
         return " ".join(str(value).split())
     number = float(value)
-    return f"{number:.0f}" if isinstance(value, Integral) or 100 <= abs(number) < 1e7 else f"{number:.3g}"
+    is_whole = isinstance(value, Integral) or 10 ** (digits - 1) <= abs(number) < 1e7
+    return f"{number:.0f}" if is_whole else f"{number:.{digits}g}"
+
+
+def told_apart(*numbers: float) -> list[str]:
+    """A check's values and, last, its threshold, with digits enough that only an equal value looks like it."""
+    for digits in range(3, 18):
+        texts = [cell_text(number, digits) for number in numbers]
+        if all(text != texts[-1] or number == numbers[-1] for text, number in zip(texts, numbers, strict=True)):
+            break
+    return texts
 
 
 def to_csv(frame: pd.DataFrame) -> str:
@@ -128,15 +147,18 @@ def _verdict(pair: Contrast) -> str:
     side = "A" if pair.ahead is pair.second else "B"
     if pair.verdict == "unsound":
         return f"none: {side} is not trusted"
-    capped = ", with rows capped" if abs(pair.gain) <= pair.margin else ""
-    return f"{side} is better{capped}" if pair.winner else _VERDICTS[pair.verdict]
+    by = f" by {SCORES[pair.score]}" if pair.set_aside else ""
+    return f"{side} is better{by}" if pair.winner else _VERDICTS[pair.verdict]
 
 
 def comparisons(pairs: list[Contrast]) -> pd.DataFrame:
-    """The gain is that of A over B, for each held-out row, and is positive where A is better."""
+    """The gain is that of A over B, for each held-out row, and is positive where A is better.
+
+    A log density that is too heavy-tailed to average has a line, followed by that of the score judged in its place.
+    """
     columns = ["Data set", "A", "B", "Score", "Gain", "Standard error", "95% margin", "A ahead in", "Rows", "Verdict"]
     rows = []
-    for pair in pairs:
+    for pair in (shown for judged in pairs for shown in (judged.set_aside, judged) if shown):
         names = pair.data.name, capital(pair.second.label), capital(pair.first.label), SCORES[pair.score]
         ahead = f"{(pair.by_fold > 0).sum()} of {count(len(pair.by_fold), 'fold')}"
         rows.append((*names, pair.gain, pair.error, pair.margin, ahead, pair.rows, _verdict(pair)))

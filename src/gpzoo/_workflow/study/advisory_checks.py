@@ -26,6 +26,7 @@ SENSITIVITY = 0.05
 
 _REAL_MASS = 0.05
 _REPLICATES = 30
+_FITTED_DRAWS = 200
 _MOST_REPLICATED_ROWS = 200
 _MOST_DENSE_ROWS = 2000
 _QUANTILES = np.linspace(0.01, 0.99, 41)
@@ -38,7 +39,7 @@ def diagnose(fit: Fit, seed: int = 0) -> dict[str, Any]:
     tree = fit.to_arviz()
     sections: dict[str, Callable[[], Section]] = {
         "optima": lambda: optima(fit),
-        "loo": lambda: leave_one_out(tree),
+        "loo": lambda: _with_effective_parameters(leave_one_out(tree), fit),
     }
     if fit.hyperparameters:
         sections["summary"] = lambda: {"table": _table(fit.summary().rename_axis("parameter").reset_index())}
@@ -113,11 +114,20 @@ def leave_one_out(tree: xr.DataTree) -> Section:
     )
     return {
         **_total(elpd),
-        "p": float((logsumexp(values, axis=0) - np.log(draws) - elpd).sum()),
         "k": np.round(k, 3).tolist(),
         "limit": float(limit),
         "checks": [at_most("Pareto k of LOO", np.nanmax(k), limit, advice, required=False)],
     }
+
+
+def _with_effective_parameters(loo: Section, fit: Fit) -> Section:
+    """Add p_loo: the log density of the rows under the fit to all of them, less their leave-one-out elpd.
+
+    ArviZ takes the first term from `log_likelihood`, whose densities already leave each row out of the function. Its
+    own figure therefore counts the hyperparameters alone, and the term is taken from a prediction here.
+    """
+    seen = fit.predict(fit.x, draws=_FITTED_DRAWS).log_density(fit.y)
+    return {**loo, "p_loo": float(np.sum(seen)) - loo["elpd"]}
 
 
 def compare(trees: dict[str, xr.DataTree]) -> pd.DataFrame:

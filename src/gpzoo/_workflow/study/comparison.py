@@ -1,21 +1,31 @@
 """Paired differences between entrants, from the refitted folds alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
-from gpzoo._workflow.metrics import Array, clustered_error, serial_error
+from gpzoo._workflow.metrics import Array, clustered_error, cosine_error, serial_error, skewness_of_mean
 from gpzoo._workflow.study.results import DatasetResults, Entrant
 
 SMALLEST_ELPD = 4.0
 """A smaller total difference in log density is too small to call (Sivula, Magnusson, Matamoros and Vehtari 2020)."""
 
-CAP = 10.0
-"""The most nats that one row may count for in the second look at a difference that a few rows dominate."""
+MOST_SKEWNESS = 0.5
+"""The skewness of a mean above which it rests on about four rows or folds, and no t interval describes it."""
 
-SCORES = {"log_density": "log predictive density", "squared_error": "mean squared error", "error": "error rate"}
+SCORES = {
+    "log_density": "log predictive density",
+    "crps": "CRPS",
+    "brier": "Brier score",
+    "squared_error": "mean squared error",
+    "error": "error rate",
+}
+_BEST_FIRST = ("log_density", "squared_error", "error")
+_LIGHT_TAILED = ("crps", "brier")
+"""Proper scores under which a surprising row costs at most its distance from the forecast, or a constant."""
+
 _AXES = ("model", "latent", "hyper", "variant")
 
 
@@ -32,9 +42,14 @@ class Contrast:
     margin: float
     """Half the width of the 95% interval."""
     rows: int
+    """The number of distinct held-out rows. A row that several forecasts reach counts once."""
+    folds: list[int]
+    """The positions of the folds that both finished."""
     by_fold: Array
-    clear_if_capped: bool
-    """Whether the difference is clear, and has the same sign, once no row counts for more than `CAP`."""
+    heavy_tailed: bool
+    """Whether these are log densities whose differences are too heavy-tailed to average."""
+    set_aside: "Contrast | None" = None
+    """The heavy-tailed contrast in log density, where this one is judged in its place."""
 
     @property
     def axis(self) -> str:
@@ -56,11 +71,18 @@ class Contrast:
         return self.first if self.gain > 0 else self.second
 
     @property
+    def percent(self) -> float:
+        """The factor that turns a reduction in a loss into a percentage of the larger of the two mean losses."""
+        return 100 / (float(max(e.points(self.score, self.folds).mean() for e in (self.first, self.second))) or 1.0)
+
+    @property
     def verdict(self) -> str:
-        """Either "clear", or what stands in the way: "no error", "noise", "small" or "unsound"."""
+        """Either "clear", or what stands in the way: "heavy", "no error", "noise", "small" or "unsound"."""
+        if self.heavy_tailed:
+            return "heavy"
         if not np.isfinite(self.margin):
             return "no error"
-        if abs(self.gain) <= self.margin and not self.clear_if_capped:
+        if abs(self.gain) <= self.margin:
             return "noise"
         if self.score == "log_density" and abs(self.gain) * self.rows < SMALLEST_ELPD:
             return "small"
@@ -71,63 +93,84 @@ class Contrast:
         return self.ahead if self.verdict == "clear" else None
 
 
-def standard_error(
-    gains: Array, folds: Array, *, steps: Array | None = None, groups: Array | None = None, by_fold: bool = False
-) -> tuple[float, int]:
-    """The standard error of the mean gain, and its degrees of freedom.
+def _uncertainty(
+    data: DatasetResults, gains: Array, folds: list[int], units: Array, labels: Array
+) -> tuple[float, float]:
+    """The standard error of the mean gain, and half the width of its 95% interval.
 
-    It is the largest of those that treat as independent the rows, the folds, the groups, and stretches of time.
-    `by_fold` says that the rows of a fold share their luck, as after one forecast origin or one small training set,
-    so that the folds count the evidence.
+    `units` gives each gain's row, or its group where rows have groups, and `labels` gives its fold.
     """
-    units, count = np.arange(len(gains)) if groups is None else groups, len(np.unique(folds))
-    degrees = (count if by_fold else len(np.unique(units))) - 1
+    forecast = data.about["forecast"]
+    # Predictions from one origin, or from one small training set, share their luck, so the folds count the evidence.
+    evidence = labels if forecast or data.about["train_rows"] is not None else units
+    degrees = len(np.unique(evidence)) - 1
+    if forecast:
+        # Fewer cosines allow for longer dependence. Lazarus, Lewis, Stock and Watson (2018) advise 0.4 n^(2/3); a
+        # short study keeps four, and none gets more than its stretches of time without overlap can support.
+        degrees = min(max(4, round(0.4 * len(folds) ** (2 / 3))), int(len(folds) / data.overlap(folds)) - 1)
     if degrees < 1 or not np.isfinite(gains).all():
-        return np.nan, 0
-    errors = [clustered_error(gains, clusters) for clusters in (np.arange(len(gains)), units, folds)]
-    if steps is not None:
+        return np.nan, np.nan
+    errors = [clustered_error(gains, clusters) for clusters in (np.arange(len(gains)), units)]
+    errors.append(cosine_error(gains, labels, degrees) if forecast else clustered_error(gains, labels))
+    if not forecast and data.layout["steps"] is not None:
+        steps = np.asarray(data.layout["steps"])[data.rows(folds)]
         errors.append(serial_error(gains[np.argsort(steps, kind="stable")]))
-    return float(np.nanmax(errors)), degrees
+    error, t = float(np.nanmax(errors)), float(stdtrit(degrees, 0.975))
+    # A t interval flatters the side that has the occasional large loss. If that side leads, the interval is widened
+    # by the first term of the Edgeworth expansion (Johnson 1978).
+    against = max(0.0, -np.sign(gains.mean()) * skewness_of_mean(gains, evidence))
+    return error, float((t + against * (2 * ndtri(0.975) ** 2 + 1) / 6) * error)
+
+
+def _is_heavy_tailed(gains: Array, units: Array, labels: Array) -> bool:
+    """Whether some differences in log density are large, and so few of them dominate that their mean is skewed.
+
+    The folds are looked at as well as the rows where the rows of a fold plainly rise and fall together.
+    """
+    if not np.isfinite(gains).all():
+        return True
+    if np.abs(gains - np.median(gains)).max() <= SMALLEST_ELPD:
+        return False
+    gains = gains / np.abs(gains).max()  # The square of a collapsed fit's loss can overflow.
+    together = clustered_error(gains, labels) > 2 * clustered_error(gains, units)
+    return any(abs(skewness_of_mean(gains, clusters)) > MOST_SKEWNESS for clusters in [units, *[labels] * together])
 
 
 def common_score(entrants: list[Entrant]) -> str | None:
     """The best score that all of them have. A density and a probability of the same y cannot be compared."""
     discrete = {record.get("discrete") for entrant in entrants for record in entrant.done.values()}
-    usable = [score for score in SCORES if score != "log_density" or len(discrete) == 1]
+    usable = [score for score in _BEST_FIRST if score != "log_density" or len(discrete) == 1]
     return next((score for score in usable if all(entrant.has(score) for entrant in entrants)), None)
 
 
 def contrast(data: DatasetResults, first: Entrant, second: Entrant) -> Contrast | None:
-    """The two on the folds that both finished, if there are any."""
+    """The two on the folds that both finished, if there are any.
+
+    Where their log densities differ too wildly to average, the contrast is in CRPS or the Brier score.
+    """
     folds = [j for j in first.done if j in second.done]
     score = common_score([first, second])
     if not folds or score is None:
         return None
     if (first.hyper == "bayes" and second.hyper != "bayes") or (second.is_baseline and not first.is_baseline):
         first, second = second, first
-    with np.errstate(invalid="ignore"):
-        gains = (second.points(score, folds) - first.points(score, folds)) * (1 if score == "log_density" else -1)
-    rows, layout = data.rows(folds), data.layout
-    labels = np.repeat(np.arange(len(folds)), [len(layout["tests"][j]) for j in folds])
-
-    def spread(values: Array) -> tuple[float, float]:
-        error, degrees = standard_error(
-            values,
-            labels,
-            steps=None if layout["steps"] is None else np.asarray(layout["steps"])[rows],
-            groups=None if layout["groups"] is None else np.asarray(layout["groups"])[rows],
-            by_fold=data.about["forecast"] or data.about["train_rows"] is not None,
-        )
-        return error, float(stdtrit(degrees, 0.975) * error)
-
-    # A log density has no floor. One fit that collapses inflates the standard error as much as the mean, so that
-    # the worse a method fails, the less a t interval can say.
-    capped = np.clip(gains, -CAP, CAP) if score == "log_density" else gains
-    clear_if_capped = bool(np.sign(gains.mean()) * capped.mean() > spread(capped)[1])
-    by_fold = np.bincount(labels, gains) / np.bincount(labels)
-    return Contrast(
-        data, first, second, score, float(gains.mean()), *spread(gains), len(gains), by_fold, clear_if_capped
+    pair = _in_score(data, first, second, score, folds)
+    other = next((score for score in _LIGHT_TAILED if first.has(score) and second.has(score)), None)
+    return (
+        replace(_in_score(data, first, second, other, folds), set_aside=pair) if pair.heavy_tailed and other else pair
     )
+
+
+def _in_score(data: DatasetResults, first: Entrant, second: Entrant, score: str, folds: list[int]) -> Contrast:
+    rows, layout = data.rows(folds), data.layout
+    units = rows if layout["groups"] is None else np.asarray(layout["groups"])[rows]
+    labels = np.repeat(np.arange(len(folds)), [len(layout["tests"][j]) for j in folds])
+    with np.errstate(invalid="ignore", over="ignore"):
+        gains = (second.points(score, folds) - first.points(score, folds)) * (1 if score == "log_density" else -1)
+        heavy = score == "log_density" and _is_heavy_tailed(gains, units, labels)
+        error, margin = (np.nan, np.nan) if heavy else _uncertainty(data, gains, folds, units, labels)
+        gain, by_fold = float(gains.mean()), np.bincount(labels, gains) / np.bincount(labels)
+    return Contrast(data, first, second, score, gain, error, margin, len(np.unique(rows)), folds, by_fold, heavy)
 
 
 def leader(data: DatasetResults) -> Entrant | None:

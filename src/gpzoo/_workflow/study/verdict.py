@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from gpzoo._core.errors import listing
-from gpzoo._workflow.study.comparison import CAP, SCORES, SMALLEST_ELPD, Contrast, contrasts, leader
+from gpzoo._workflow.study.comparison import SCORES, SMALLEST_ELPD, Contrast, contrasts, leader
 from gpzoo._workflow.study.results import LATENT, DatasetResults, Entrant, Results
 
 # Past this many, data sets are counted and not described, so that the finding stays short.
@@ -35,6 +35,7 @@ def finding(results: Results) -> list[str]:
                 answer, detail = _ranking(data, pairs[data])
                 answer = _where(data, results, answer)
                 paragraphs += [f"{answer} {detail}".strip()] if paragraphs else [answer, detail]
+        paragraphs.append(_set_aside([pair for pair in everything if len(main) > 1 or not pair.is_main]))
     return [paragraph for paragraph in [*paragraphs, _trust(results)] if paragraph]
 
 
@@ -46,13 +47,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def plus_minus(value: float, error: float) -> str:
-    """A value to the precision that two digits of its standard error allow."""
+def _with_error(value: float, error: float, unit: str) -> str:
+    """A value and its standard error, to the precision that two digits of the error allow."""
     if not (np.isfinite(error) and error > 0):
-        return f"{value:.3g}"
+        return f"{value:.3g} {unit}"
     decimals = max(0, 1 - int(np.floor(np.log10(error))))
-    plain = decimals <= 6 and error < 1e5
-    return f"{value:.{decimals}f} ± {error:.{decimals}f}" if plain else f"{value:.2g} ± {error:.2g}"
+    digits = f".{decimals}f" if decimals <= 6 and error < 1e5 else ".2g"
+    return f"{value:{digits}} {unit} (standard error {error:{digits}})"
 
 
 def duration(seconds: float) -> str:
@@ -63,41 +64,67 @@ def _where(data: DatasetResults, results: Results, clause: str) -> str:
     return f"On {data.name}, {clause}." if len(results.datasets) > 1 else f"{capital(clause)}."
 
 
+def _by(pairs: list[Contrast]) -> str:
+    """The words that name the scores by which these are judged in place of the log density, if any are."""
+    names = " or ".join(dict.fromkeys(SCORES[pair.score] for pair in pairs if pair.set_aside))
+    if not names:
+        return ""
+    number = sum(bool(pair.set_aside) for pair in pairs)
+    return f" by {names}" if number == len(pairs) else f" ({number} by {names})"
+
+
 def _answer(pair: Contrast) -> str:
     if pair.verdict == "clear":
-        return f"{pair.ahead.label} predicts better than {pair.behind.label}"
+        return f"{pair.ahead.label} predicts better than {pair.behind.label}{_by([pair])}"
     if pair.verdict == "unsound":
         return f"neither wins: {pair.ahead.label} scores better than {pair.behind.label}, but cannot be trusted"
     return f"the data cannot tell whether {pair.first.label} or {pair.second.label} predicts better"
 
 
 def _size(pair: Contrast) -> str:
-    amount = plus_minus(abs(pair.gain), pair.error)
-    return f"{amount} nats a row" if pair.score == "log_density" else f"{amount} in {SCORES[pair.score]}"
+    unit = "nats a row" if pair.score == "log_density" else f"in {SCORES[pair.score]}"
+    return _with_error(abs(pair.gain), pair.error, unit)
 
 
-def _capped(pair: Contrast) -> str:
-    """What makes a lead clear whose own standard error does not."""
-    if pair.verdict != "clear" or abs(pair.gain) > pair.margin:
+def _rank(pair: Contrast) -> tuple[bool, float]:
+    """A key that orders differences by size: those in nats above the others, which go by percentage."""
+    in_nats = pair.score == "log_density"
+    return in_nats, float(np.nan_to_num(abs(pair.gain) * (1 if in_nats else pair.percent)))
+
+
+def _set_aside(pairs: list[Contrast]) -> str:
+    if not (heavy := [pair for pair in pairs if pair.set_aside]):
         return ""
-    return f" A few rows dominate that, but the lead is clear when no row counts for more than {CAP:g} nats."
+    return (
+        f"In {len(heavy)} of {count(len(pairs), 'comparison')} the differences in log density are too heavy-tailed to "
+        f"average, so the verdict is{_by(heavy)}."
+    )
 
 
 def _evidence(pair: Contrast) -> str:
-    total = f"{abs(pair.gain) * pair.rows:.1f} in all, " if pair.score == "log_density" else ""
+    opening = ""
+    if log := pair.set_aside:
+        side = f"Their mean favours {log.ahead.label} by {_size(log)}, but a few" if np.isfinite(log.gain) else "A few"
+        opening = (
+            f"The differences in log predictive density are too heavy-tailed to average. {side} rows or folds "
+            f"dominate, so the verdict is{_by([pair])}. "
+        )
+    total = f", {abs(pair.gain) * pair.rows:.1f} in all" if pair.score == "log_density" else ""
     measure = " in log predictive density" if pair.score == "log_density" else ""
     obstacle = {
-        "clear": _capped(pair),
-        "no error": " There is no standard error: that takes two folds or more, and finite scores.",
+        "clear": "",
+        "heavy": " The differences are too heavy-tailed to average.",
+        "no error": " There is no standard error: that takes two folds with different rows, and finite scores.",
         "noise": f" That is within the noise: the 95% interval reaches {pair.margin:.2g} either side.",
         "small": f" A total under {SMALLEST_ELPD:g} is too small to call.",
         "unsound": f" It is not trusted in {count(pair.ahead.unsound, 'fold')}, so it cannot win.",
     }[pair.verdict]
     if pair.behind.unsound:
         obstacle += f" {capital(pair.behind.label)} is not trusted in {count(pair.behind.unsound, 'fold')}."
+    folds = count(len(pair.folds), "overlapping forecast" if pair.data.overlap(pair.folds) > 1 else "fold")
     return (
-        f"{capital(pair.ahead.label)} is ahead{measure} by {_size(pair)} "
-        f"({total}over {count(pair.rows, 'held-out row')} in {count(len(pair.by_fold), 'fold')}).{obstacle} "
+        f"{opening}{capital(pair.ahead.label)} is ahead{measure} by {_size(pair)}{total}, "
+        f"over {count(pair.rows, 'held-out row')} in {folds}.{obstacle} "
         f"A fit takes {duration(pair.ahead.seconds)}, against {duration(pair.behind.seconds)} for {pair.behind.label}."
         f"{_coverage(pair)}"
     )
@@ -117,18 +144,18 @@ def _tally(main: list[Contrast]) -> list[str]:
     undecided = len(main) - len(full) - len(empirical) - barred
     if full or empirical:
         answer = (
-            f"Full Bayes predicts better in {len(full) or 'none'} of {len(main)} comparisons, "
-            f"and empirical Bayes in {len(empirical) or 'none'}."
+            f"Full Bayes predicts better in {len(full) or 'none'} of {len(main)} comparisons{_by(full)}, "
+            f"and empirical Bayes in {len(empirical) or 'none'}{_by(empirical)}."
         )
     else:
         answer = f"Neither empirical nor full Bayes predicts clearly better in any of {len(main)} comparisons."
     sentences = [f"In {undecided} the data cannot tell."] if 0 < undecided < len(main) else []
     if barred:
         sentences.append(f"In {barred} the better score comes from fits that cannot be trusted, so neither wins.")
-    largest = max(full + empirical or main, key=lambda pair: np.nan_to_num(abs(pair.gain)))
+    largest = max(full + empirical or main, key=_rank)
     sentences.append(
         f"The largest {'clear ' if full or empirical else ''}difference is {_size(largest)}, "
-        f"in favour of {largest.ahead.label} on {largest.data.name}.{_capped(largest)}"
+        f"in favour of {largest.ahead.label} on {largest.data.name}."
     )
     folds = np.concatenate([pair.by_fold for pair in main])
     sentences.append(f"Fold by fold, full Bayes is ahead in {(folds > 0).sum()} of {len(folds)}.")
@@ -139,15 +166,17 @@ def _tally(main: list[Contrast]) -> list[str]:
 
 def _latent_tally(pairs: list[Contrast]) -> list[str]:
     """For each two ways to infer the function, how often each wins with all else equal."""
-    wins: dict[tuple[str, ...], list[str | None]] = {}
+    matches: dict[tuple[str, ...], list[Contrast]] = {}
     for pair in pairs:
         sides = tuple(sorted((pair.first.latent, pair.second.latent), key=list(LATENT).index, reverse=True))
-        wins.setdefault(sides, []).append(pair.winner.latent if pair.winner else None)
+        matches.setdefault(sides, []).append(pair)
     sentences = []
-    for (one, other), winners in wins.items():
-        won, lost, of = winners.count(one), winners.count(other), count(len(winners), "comparison")
+    for (one, other), found in matches.items():
+        won, lost = ([pair for pair in found if pair.winner and pair.winner.latent == side] for side in (one, other))
+        of = count(len(found), "comparison")
         sentences.append(
-            f"{capital(LATENT[one])} beats {LATENT[other]} in {won or 'none'} of {of}, and loses in {lost or 'none'}."
+            f"{capital(LATENT[one])} beats {LATENT[other]} in {len(won) or 'none'} of {of}{_by(won)}, "
+            f"and loses in {len(lost) or 'none'}{_by(lost)}."
             if won or lost
             else f"Neither {LATENT[one]} nor {LATENT[other]} wins any of {of}."
         )
@@ -169,16 +198,16 @@ def _ranking(data: DatasetResults, pairs: list[Contrast]) -> tuple[str, str]:
     if not rivals:
         answer = f"{best.label} has no other model or method to be compared with"
     elif not level:
-        answer = f"{best.label} predicts best"
+        answer = f"{best.label} predicts best{_by(beaten)}"
     else:
         others = level[0] if len(level) == 1 else f"{len(level)} of its {len(rivals)} rivals"
         answer = f"{best.label} has the best score among the trusted fits, but no clear lead over {others}"
-    sentences = []
+    sentences = [f"It loses to {p.ahead.label} by {_size(p)}." for p in rivals if p.winner not in (None, best)][:1]
     if beaten:
-        pair = min(beaten, key=lambda pair: abs(pair.gain))
+        pair = min(beaten, key=_rank)
         sentences.append(
             f"It beats {pair.behind.label} by {_size(pair)}, "
-            f"and takes {duration(best.seconds)} a fit against {duration(pair.behind.seconds)}.{_capped(pair)}"
+            f"and takes {duration(best.seconds)} a fit against {duration(pair.behind.seconds)}."
         )
     baselines = [pair for pair in pairs if pair.first.is_baseline and pair.second is best]
     if baselines:
@@ -196,7 +225,7 @@ def _leaders(pairs: dict[DatasetResults, list[Contrast]]) -> str:
         best = leader(data)
         rivals = _against(best, found) if best else []
         if best and rivals and all(pair.winner is best for pair in rivals):
-            clear.append(f"{best.label} on {data.name}")
+            clear.append(f"{best.label} on {data.name}{_by(rivals)}")
     which = f": {listing(clear, 3)}" if clear else ""
     return (
         f"One model or method clearly beats all its rivals on {len(clear) or 'none'} of {len(pairs)} data sets{which}."
@@ -219,5 +248,5 @@ def _trust(results: Results) -> str:
     warned = Counter(check["name"] for check in scored if not (check["passed"] or check["required"]))
     sentences += [f"An advisory check warns of {name} in {count(n, 'scored fit')}." for name, n in warned.items()]
     if mended:
-        sentences.append(f"The sampler ran again with stricter settings in {mended}.")
+        sentences.append(f"The sampler ran again to pass its checks in {mended}.")
     return " ".join(sentences)
