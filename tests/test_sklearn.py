@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import gaussian_process
-from sklearn.model_selection import cross_val_score
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -68,6 +69,46 @@ def test_strings_pass_through_as_lists_and_frames():
 def test_bad_settings_are_refused(estimator, message):
     with pytest.raises(gz.InputError, match=message):
         estimator.fit(X, Y > 0)
+
+
+def test_settings_inside_kernels_and_models_can_be_read_and_set():
+    kernel = k.Matern()
+    estimator = clone(gz.GPRegressor(kernel).set_params(kernel__nu=1.5, hyper="ml2"))
+    assert (estimator.kernel.nu, estimator.get_params()["kernel__nu"], estimator.hyper) == (1.5, 1.5, "ml2")
+    assert kernel.nu == 2.5
+    assert gz.GPClassifier().set_params(kernel__nu=0.5, kernel=kernel).kernel.nu == 0.5
+    pipeline = make_pipeline(gz.GPRegressor(model=gz.GP(FIXED + 2 * k.Periodic(period=gz.about(3)), mean=0)))
+    pipeline.set_params(gpregressor__model__kernel__parts__0__lengthscale=7, gpregressor__model__likelihood__noise=0.3)
+    expected = gz.GP(k.SquaredExponential(2.0, 7.0) + 2 * k.Periodic(period=gz.about(3)), lk.Gaussian(0.3), mean=0)
+    assert repr(pipeline[0].model) == repr(expected)
+    assert repr(clone(pipeline).set_params(**pipeline.get_params())[0].model) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "settings", "message"),
+    [
+        (FIXED, {"kernel__lenghtscale": 1}, 'Did you mean "kernel__lengthscale"'),
+        (FIXED, {"kernel__lengthscale": -1}, "above zero"),
+        (None, {"kernel__lengthscale": 1}, "kernel is None"),
+    ],
+)
+def test_bad_nested_settings_are_refused(kernel, settings, message):
+    with pytest.raises(gz.InputError, match=message):
+        gz.GPRegressor(kernel).set_params(**settings)
+
+
+@pytest.mark.slow
+def test_a_grid_search_inside_the_kernel_scores_as_scikit_learns_does():
+    def scores(estimator, name):
+        return GridSearchCV(estimator, {name: [0.3, 1.5, 9.0]}, cv=3).fit(X, Y).cv_results_["mean_test_score"]
+
+    kernel, rbf = k.SquaredExponential(1.0, 1.0), gaussian_process.kernels.RBF()
+    expected = scores(
+        gaussian_process.GaussianProcessRegressor(rbf, alpha=0.09, optimizer=None), "kernel__length_scale"
+    )
+    ours = gz.GPRegressor(model=gz.GP(kernel, lk.Gaussian(0.3), mean=0.0))
+    np.testing.assert_allclose(scores(ours, "model__kernel__lengthscale"), expected)
+    np.testing.assert_allclose(scores(gz.machines.KernelRidge(kernel, 0.09), "kernel__lengthscale"), expected)
 
 
 @pytest.mark.slow

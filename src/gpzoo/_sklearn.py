@@ -10,6 +10,7 @@ from gpzoo import kernels, likelihoods
 from gpzoo._core.errors import InputError
 from gpzoo._fit import fitting
 from gpzoo._fit.gp import GP
+from gpzoo._interop.nested_settings import changed, with_nested
 from gpzoo._posterior.prediction import Prediction
 
 try:
@@ -55,6 +56,25 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.draws = draws
         self.warmup = warmup
         self.random_state = random_state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings by name.
+
+        Args:
+            deep: If true, the default, the settings inside a kernel or model are included, such as `kernel__amplitude`.
+        """
+        settings: dict[str, Any] = super().get_params(deep=False)
+        return with_nested(settings) if deep else settings
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings for the next `fit`, and return this object.
+
+        Args:
+            **settings: New values by name. A name such as `kernel__lengthscale` reaches inside a kernel or model, and
+                `kernel__parts__0__lengthscale` inside the first part of a sum or product.
+        """
+        vars(self).update(changed(self.get_params(deep=False), settings))
+        return self
 
     def _inputs(self, x: Any, *, reset: bool) -> Any:
         """Check x. Text and dates skip scikit-learn's check, which wants numbers; gpzoo's own then applies."""
@@ -102,36 +122,90 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class GPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Gaussian-process regression as a scikit-learn estimator.
+    """Gaussian-process regression as a scikit-learn estimator, for pipelines, cross-validation and searches.
 
-    `kernel` defaults to a squared exponential with a lengthscale for each column, and goes with Gaussian noise. For
-    another likelihood, mean or transform, give a whole `model` instead. `random_state` is the seed, and the other
-    settings are those of `gpzoo.fit`, except that `hyper` defaults to the quick "map". `fit_` holds the gpzoo fit.
+    Args:
+        kernel: The kernel, which goes with Gaussian noise. By default it is a squared exponential with a lengthscale
+            for each column.
+        model: A whole `gpzoo.GP` in place of `kernel`, for another likelihood, mean or transform. None by default.
+        hyper: How the hyperparameters are treated, as in `gpzoo.fit`. The default is the quick "map"; "bayes" samples.
+        latent: How the function is inferred, as in `gpzoo.fit`. By default the likelihood chooses.
+        solver: The linear algebra, as in `gpzoo.fit`. The default, "auto", picks the quickest exact solver.
+        restarts: The number of starts of the optimiser. By default it is that of `gpzoo.fit`.
+        chains: The number of chains under `hyper="bayes"`. By default it is that of `gpzoo.fit`.
+        draws: The draws that each chain keeps. By default it is that of `gpzoo.fit`.
+        warmup: The warm-up steps of each chain. By default it is that of `gpzoo.fit`.
+        random_state: The seed, 0 by default. A NumPy `RandomState` or None draws one.
+
+    Attributes:
+        fit_: After `fit`, the gpzoo `Fit`, with its checks, intervals and joint draws.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(noise=1.0), mean=0)
+        >>> estimator = gz.GPRegressor(model=model).set_params(model__likelihood__noise=0.1)
+        >>> estimator.fit([[0.0], [1.0]], [1.0, 3.0]).predict([[0.5]]).round(2).tolist()
+        [2.18]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the model."""
+        """Fit the model, and return this estimator.
+
+        Args:
+            X: The training inputs, with the shape (rows, columns). A DataFrame or a list of strings will do too.
+            y: The target, a number for each row.
+        """
         x = self._inputs(X, reset=True)
         self._fit(x, self._targets(x, y, np.float64), likelihoods.Gaussian(), ("real", "positive", "count"))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> _Floats | tuple[_Floats, _Floats]:
-        """The mean of a new observation at each row and, with `return_std`, its sd, which includes the noise."""
+        """Return the mean of a new observation at each row, in the units of y.
+
+        Args:
+            X: New inputs, with the columns that `fit` was given.
+            return_std: If true, its standard deviation, which includes the noise, is returned too. False by default.
+        """
         prediction = self._predict(X)
         return (np.array(prediction.mean), np.array(prediction.sd)) if return_std else np.array(prediction.mean)
 
 
 class GPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """Gaussian-process classification as a scikit-learn estimator.
+    """Gaussian-process classification as a scikit-learn estimator, for pipelines, cross-validation and searches.
 
-    The settings are `GPRegressor`'s. Without `model`, the likelihood is a probit for two classes and a softmax
-    for more. `restarts` defaults to 1, since each costs far more than a regression's. `fit_` holds the gpzoo fit.
+    Args:
+        kernel: The kernel, which goes with a probit likelihood for two classes and a softmax for more. By default it
+            is a squared exponential with a lengthscale for each column.
+        model: A whole `gpzoo.GP` in place of `kernel`, for another link or mean. None by default.
+        hyper: How the hyperparameters are treated, as in `gpzoo.fit`. The default is the quick "map"; "bayes" samples.
+        latent: How the function is inferred, as in `gpzoo.fit`. By default the likelihood chooses.
+        solver: The linear algebra, as in `gpzoo.fit`. The default, "auto", picks the quickest exact solver.
+        restarts: The number of starts of the optimiser. The default is 1, since each costs far more than in regression.
+        chains: The number of chains under `hyper="bayes"`. By default it is that of `gpzoo.fit`.
+        draws: The draws that each chain keeps. By default it is that of `gpzoo.fit`.
+        warmup: The warm-up steps of each chain. By default it is that of `gpzoo.fit`.
+        random_state: The seed, 0 by default. A NumPy `RandomState` or None draws one.
+
+    Attributes:
+        fit_: After `fit`, the gpzoo `Fit`, with its checks, intervals and joint draws.
+        classes_: After `fit`, the labels in sorted order.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Bernoulli("probit"), mean=0)
+        >>> gz.GPClassifier(model=model).fit([[0.0], [1.0]], ["no", "yes"]).predict([[-0.5], [1.5]]).tolist()
+        ['no', 'yes']
     """
 
     _defaults: ClassVar[dict[str, Any]] = {"restarts": 1}
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the model."""
+        """Fit the model, and return this estimator.
+
+        Args:
+            X: The training inputs, with the shape (rows, columns). A DataFrame or a list of strings will do too.
+            y: The class label of each row.
+        """
         x = self._inputs(X, reset=True)
         y = self._targets(x, y, None)
         check_classification_targets(y)
@@ -146,12 +220,20 @@ class GPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> _Floats:
-        """The probability of each class, in the order of `classes_`."""
+        """Return the probability of each class at each row, with the columns in the order of `classes_`.
+
+        Args:
+            X: New inputs, with the columns that `fit` was given.
+        """
         prediction = self._predict(X)
         order = [list(prediction.classes).index(label) for label in self.classes_]
         return np.asarray(prediction.probabilities)[:, order]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class."""
+        """Return the most probable class at each row.
+
+        Args:
+            X: New inputs, with the columns that `fit` was given.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])

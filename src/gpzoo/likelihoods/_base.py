@@ -26,16 +26,24 @@ class Conditional(NamedTuple):
 
 
 class Likelihood(Parametric):
-    """The base of the likelihoods. To add one, use `ExponentialFamily`.
+    """The base of the likelihoods, which say how an observation y depends on the function's value f.
 
-    In the methods below, `extra` is each row's known quantity: its known sd, trials or exposure.
+    To add a likelihood of your own, use `ExponentialFamily`.
+
+    Example:
+        >>> from gpzoo import likelihoods
+        >>> likelihoods.Poisson().kind, likelihoods.Poisson().methods
+        ('count', ('laplace', 'ep', 'mcmc'))
     """
 
     methods: ClassVar[tuple[str, ...]] = ("laplace", "ep", "mcmc")
     """The sound choices of `latent=`, with the default first."""
     _kind: ClassVar[str]
     _extra: ClassVar[tuple[str, float] | None] = None
-    """The argument that gives `extra`, as a number or a column's name, and its value when left out."""
+    """The name of the argument that gives `extra`, and its value when left out.
+
+    In the methods below, `extra` is a known quantity for each row: its known sd, its trials or its exposure.
+    """
 
     @property
     def kind(self) -> str:
@@ -54,11 +62,11 @@ class Likelihood(Parametric):
             self._check_extra(np.array([source], float))
 
     def _functions(self, classes: tuple[Any, ...]) -> int:
-        """How many functions an observation depends on. With more than one, f has a last axis for them."""
+        """Return how many functions an observation depends on. With more than one, f has a last axis for them."""
         return 1
 
     def _identified(self, f: Any, axis: int = -1) -> Any:
-        """f without the directions, along the axis of its functions, that no observation can reveal."""
+        """Return f without the directions, along the axis of its functions, that no observation can reveal."""
         return f
 
     def _identified_count(self, functions: int) -> int:
@@ -75,10 +83,12 @@ class Likelihood(Parametric):
         return _Constant(0.0)._evolve(value=registry.add("mean", given, "real", near(centre, 1.5 * spread)))
 
     def _source(self) -> Any:
+        """Return where `extra` comes from: a number, or the name of a column."""
         given = getattr(self, self._extra[0]) if self._extra else 1.0
         return self._extra[1] if given is None and self._extra else given
 
     def _extras(self, frame: pd.DataFrame) -> Floats:
+        """Return `extra` for each row."""
         source = self._source()
         if not isinstance(source, str):
             return np.full(len(frame), float(source))
@@ -108,30 +118,34 @@ class Likelihood(Parametric):
         return about(3.0, 1.5)
 
     def _guess(self, y: Any, extra: Any) -> tuple[Any, Any]:
-        """Roughly where each observation puts f, and with what variance. It takes NumPy and JAX arrays alike."""
+        """Return roughly where each observation puts f, and with what variance. It takes NumPy and JAX arrays alike."""
         raise NotImplementedError
 
     def _scales(self, y: Floats, extra: Floats) -> tuple[float, float]:
-        """The centre and the spread of f that the data suggest, for default priors."""
+        """Return the centre and the spread of f that the data suggest, for the default priors."""
         guess = self._guess(y, extra)[0]
         return float(guess.mean()), max(float(guess.std()), 0.5)
 
     def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
+        """Return log p(y | f), entry by entry."""
         raise NotImplementedError
 
     def _slope(self, y: Array, f: Array, extra: Array) -> Array:
+        """Return the derivative of log p(y | f) in f."""
         return derivative(lambda f: self._log_prob(y, f, extra))(f)
 
     def _curvature(self, y: Array, f: Array, extra: Array) -> Array:
+        """Return the second derivative of −log p(y | f) in f."""
         return -derivative(lambda f: self._slope(y, f, extra))(f)
 
     def _tilt(self, y: Array, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array, Array]:
-        """log ∫ p(y | f) N(f | mean, variance) df, and the mean and variance of f under that product."""
+        """Return log ∫ p(y | f) N(f | mean, variance) df, and the mean and variance of f under that product."""
         sd = jnp.sqrt(jnp.maximum(variance, 1e-30))
         fixed, *rest = jax.lax.stop_gradient((self, y, mean, sd, extra))
         return integrate(lambda f: self._log_prob(y, f, extra), mean, sd, fixed._edges(*rest))
 
     def _edges(self, y: Array, mean: Array, sd: Array, extra: Array) -> Array:
+        """Return the edges of the panels over which `_tilt` integrates, in standard deviations from the mean."""
         bends = self._guess(y, extra)[0] + np.array([-6.0, 0.0, 6.0])[:, None]
         return log_concave_edges(lambda f: self._log_prob(y, f, extra), mean, sd, bends)
 
@@ -140,11 +154,11 @@ class Likelihood(Parametric):
         return self
 
     def _response(self, f: Floats) -> Floats:
-        """The mean of y given f, for one trial or unit of exposure."""
+        """Return the mean of y given f, for one trial or unit of exposure."""
         return f
 
     def _moments(self, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array]:
-        """The mean and variance of y when f is normal."""
+        """Return the mean and variance of y when f is normal."""
         raise NotImplementedError
 
     def _distribution(self, f: Floats, extra: Floats) -> Any:

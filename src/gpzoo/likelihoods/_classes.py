@@ -17,6 +17,8 @@ from gpzoo.likelihoods._quadrature import derivative
 
 
 class _Linked(Likelihood):
+    """The base of the likelihoods in which a link turns f into a probability of success."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if (link := getattr(self, "link", None)) not in ("logit", "probit"):
@@ -55,7 +57,20 @@ class _Linked(Likelihood):
 
 
 class Bernoulli(_Linked):
-    """Two classes. f is the log odds, or for `link="probit"` the normal score, of the label that sorts last."""
+    """Two classes, for yes-or-no outcomes. The label that sorts last has the probability p, which rises with f.
+
+    y may hold 0 and 1, ±1, booleans or any two labels.
+
+    Args:
+        link: "logit", the default, for p = 1/(1 + exp(−f)), or "probit" for p = Φ(f), the normal distribution function.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Bernoulli("probit"), mean=0)
+        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], ["no", "yes", "yes"])
+        >>> fit.predict([0.0]).probabilities.round(2).tolist()
+        [[0.4, 0.6]]
+    """
 
     link: str = "logit"
 
@@ -81,7 +96,19 @@ class Bernoulli(_Linked):
 
 
 class Binomial(_Linked):
-    """y successes out of `trials`, a number or the name of a column of x."""
+    """Successes out of a known number of trials: y ~ Binomial(trials, p), where p rises with f.
+
+    Args:
+        trials: The number of trials, 1 by default, or the name of the column of x that holds it for each row.
+        link: "logit", the default, for p = 1/(1 + exp(−f)), or "probit" for p = Φ(f), the normal distribution function.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Binomial(trials=10), mean=0)
+        >>> fit = gz.fit(model, [0.0], [5])
+        >>> fit.predict([0.0]).mean.round(2).tolist()
+        [5.0]
+    """
 
     trials: str | int = 1
     link: str = "logit"

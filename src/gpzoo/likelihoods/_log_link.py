@@ -15,7 +15,7 @@ from gpzoo.likelihoods._base import Conditional, Likelihood
 
 class _LogLink(Likelihood):
     def _dispersion(self) -> Any:
-        """c in Var(y | f) = μ + cμ² for counts, and cμ² otherwise."""
+        """Return c, where the variance of y given f is μ + cμ² for counts and cμ² otherwise."""
         return 0.0
 
     def _guess(self, y: Any, extra: Any) -> tuple[Any, Any]:
@@ -35,7 +35,21 @@ class _LogLink(Likelihood):
 
 
 class Poisson(_LogLink):
-    """Counts with mean exposure × exp(f). `exposure` names a column of x."""
+    """Counts of independent events: y ~ Poisson(μ), with the mean and variance μ = exposure × exp(f).
+
+    If the counts vary more than that, use `NegativeBinomial`.
+
+    Args:
+        exposure: The time or size over which a row was counted: a number, or the name of a column of x. By default it
+            is 1. Then exp(f) is the rate for each unit of exposure.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Poisson(exposure=3), mean=0)
+        >>> fit = gz.fit(model, [0.0], [3])
+        >>> fit.predict([0.0]).mean.round(2).tolist()
+        [3.4]
+    """
 
     exposure: str | float | None = None
 
@@ -54,7 +68,21 @@ class Poisson(_LogLink):
 
 
 class NegativeBinomial(_LogLink):
-    """Counts with mean μ = exposure × exp(f) and variance μ + μ²/concentration."""
+    """Counts that vary more than Poisson counts do: the mean is μ = exposure × exp(f), and the variance μ + μ²/r.
+
+    Args:
+        concentration: The number r, which has no unit; the larger it is, the nearer the counts are to Poisson. A number
+            fixes it, a distribution is its prior, and by default it is learned under the prior `about(3, 1.5)`.
+        exposure: The time or size over which a row was counted: a number, or the name of a column of x. By default it
+            is 1. Then exp(f) is the rate for each unit of exposure.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.NegativeBinomial(concentration=1.0), mean=0)
+        >>> fit = gz.fit(model, [0.0], [1])
+        >>> fit.predict([0.0]).mean.round(2).tolist()
+        [1.4]
+    """
 
     concentration: Parameter = parameter("positive")
     exposure: str | float | None = None
@@ -80,7 +108,15 @@ class NegativeBinomial(_LogLink):
 
 
 class Exponential(_LogLink):
-    """Positive values, exponentially distributed with mean exp(f)."""
+    """Positive values such as waiting times: p(y | f) = exp(−y/μ)/μ, with the mean μ = exp(f).
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Exponential(), mean=0)
+        >>> fit = gz.fit(model, [0.0], [1.0])
+        >>> fit.predict([0.0]).mean.round(2).tolist()
+        [1.28]
+    """
 
     _kind: ClassVar[str] = "positive"
 
@@ -99,7 +135,19 @@ class Exponential(_LogLink):
 
 
 class Gamma(Exponential):
-    """Positive values with mean μ = exp(f) and variance μ²/shape."""
+    """Positive values whose spread grows with their size: a gamma with the mean μ = exp(f) and the variance μ²/shape.
+
+    Args:
+        shape: The gamma's shape, which has no unit; 1 gives `Exponential`. A number fixes it, a distribution is its
+            prior, and by default it is learned under the prior `about(3, 1.5)`.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Gamma(shape=3.0), mean=0)
+        >>> fit = gz.fit(model, [0.0], [1.0])
+        >>> fit.predict([0.0]).mean.round(2).tolist()
+        [1.13]
+    """
 
     shape: Parameter = parameter("positive")
 

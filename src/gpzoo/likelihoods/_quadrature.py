@@ -20,11 +20,13 @@ LogLikelihood = Callable[[Array], Array]
 
 
 def derivative(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """The derivative of a function that acts entry by entry."""
+    """Return the derivative of a function that acts entry by entry."""
     return lambda f: jax.jvp(function, (f,), (jnp.ones_like(f),))[1]
 
 
 def _bisect(below: Callable[[Array], Array], low: Array, high: Array, steps: int) -> Array:
+    """Return the point from `low` to `high` at which `below` turns false, after `steps` halvings."""
+
     def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = (ends[0] + ends[1]) / 2
         go_up = below(middle)
@@ -34,7 +36,7 @@ def _bisect(below: Callable[[Array], Array], low: Array, high: Array, steps: int
 
 
 def log_concave_edges(log_likelihood: LogLikelihood, mean: Array, sd: Array, bends: Array) -> Array:
-    """Panel edges, in standard units, for a log-concave likelihood that bends at the values `bends` of f."""
+    """Return panel edges, in sds from the mean, for a log-concave likelihood that bends where f is in `bends`."""
 
     def height(z: Array) -> Array:
         return log_likelihood(mean + sd * z) - z**2 / 2
@@ -50,7 +52,7 @@ def log_concave_edges(log_likelihood: LogLikelihood, mean: Array, sd: Array, ben
 
 
 def integrate(log_likelihood: LogLikelihood, mean: Array, sd: Array, edges: Array) -> tuple[Array, Array, Array]:
-    """The log of the integral, and the mean and variance of the normalised product."""
+    """Return the log of the integral, and the mean and variance of the normalised product."""
     edges = jnp.sort(jax.lax.stop_gradient(edges), axis=0)
     half = jnp.diff(edges, axis=0)[:, None] / 2
     z = (edges[:-1, None] + half * (1 + _NODES[:, None])).reshape(-1, len(mean))

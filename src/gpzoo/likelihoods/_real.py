@@ -36,7 +36,23 @@ class _Real(Likelihood):
 
 
 class Gaussian(_Real):
-    """y = f + noise of standard deviation `noise`. `known_sd` names a column of further, known noise for each row."""
+    """Ordinary regression: y = f + ε, where ε is normal with the variance noise² + known_sd².
+
+    It is the default likelihood, and the only one under which the function is integrated out exactly.
+
+    Args:
+        noise: The noise's standard deviation, in the units of y. A number fixes it, a distribution is its prior, and
+            by default it is learned under a prior scaled to y. With 0 the function passes through the data.
+        known_sd: A further, known standard deviation, such as a stated measurement error, in the units of y: a number,
+            or the name of the column of x that holds it for each row. By default there is none.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Gaussian(noise=1.0), mean=0)
+        >>> fit = gz.fit(model, [0.0], [3.0])
+        >>> fit.predict([0.0]).mean.round(2).tolist()
+        [1.5]
+    """
 
     noise: Parameter = parameter("amplitude")
     known_sd: str | float | None = field(default=None)
@@ -69,9 +85,19 @@ class Gaussian(_Real):
 
 
 class StudentT(_Real):
-    """y = f + `noise` × a t variable with `df` degrees of freedom: regression that resists outliers.
+    """Regression that resists outliers: y = f + noise × t, where t has Student's distribution.
 
     The posterior can have several modes, where Laplace and EP are unsound, so the function is always sampled.
+
+    Args:
+        noise: The noise's scale, in the units of y. A number fixes it, a distribution is its prior, and by default it
+            is learned under a prior scaled to y.
+        df: The degrees of freedom; fewer allow wilder outliers. Likewise, and the default prior is 2 + `about(3)`.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> gz.GP(gz.kernels.Matern(), gz.likelihoods.StudentT(df=4.0)).likelihood.methods
+        ('mcmc',)
     """
 
     noise: Parameter = parameter("positive")

@@ -19,14 +19,24 @@ from gpzoo.means import _Constant
 
 @functools.cache
 def normal_points(log2_count: int, classes: int) -> Floats:
-    """Fixed quasi-random standard normal points, for integrals over the classes' functions."""
+    """Return fixed quasi-random standard normal points, for integrals over the classes' functions."""
     from scipy.stats import qmc
 
     return np.asarray(ndtri(qmc.Sobol(classes, rng=np.random.default_rng(0)).random_base2(log2_count)))
 
 
 class Softmax(Likelihood):
-    """Two or more classes, each with its own function drawn from the same kernel."""
+    """Two or more classes, each with its own function: class c has the probability exp(f_c) / Σₖ exp(fₖ).
+
+    The functions are independent draws from the same kernel. y may hold any labels that can be sorted.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Softmax(), mean=0)
+        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], ["a", "b", "c"])
+        >>> fit.predict([0.0]).probabilities.round(2).tolist()
+        [[0.33, 0.33, 0.33]]
+    """
 
     methods: ClassVar[tuple[str, ...]] = ("laplace", "mcmc")
     _kind: ClassVar[str] = "classes"
@@ -69,7 +79,7 @@ class Softmax(Likelihood):
         return (jax.nn.one_hot(y.astype(int), f.shape[-1]) * jax.nn.log_softmax(f)).sum(-1)
 
     def _log_average(self, y: Array, mean: Array, root: Array) -> Array:
-        """For each row, log E p(y | f), where f = mean + root z and z is standard normal."""
+        """Return log E p(y | f) for each row, where f = mean + root z and z is standard normal."""
         z = normal_points(9, mean.shape[1])
         f = mean + jnp.einsum("icd,sd->sic", root, z)
         return jnp.asarray(logsumexp(self._log_prob(y, f, None), axis=0) - np.log(len(z)))

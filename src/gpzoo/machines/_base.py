@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
 from gpzoo._data.inputs import refuse_rows
+from gpzoo._interop.nested_settings import changed, with_nested
 from gpzoo.kernels import Kernel
 
 _BATCH = 2048
@@ -22,15 +23,22 @@ class Machine:
     """The fields of a subclass are its settings; what `fit` learns has a name that ends in an underscore."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The settings, by name."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        """Return the settings by name.
+
+        Args:
+            deep: If true, the default, the settings inside a kernel or model are included, such as `kernel__amplitude`.
+        """
+        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return with_nested(settings) if deep else settings
 
     def set_params(self, **settings: Any) -> Self:
-        """Change settings for the next `fit`."""
-        for name, value in settings.items():
-            if name not in self.get_params():
-                raise unknown("setting", name, self.get_params())
-            setattr(self, name, value)
+        """Change settings for the next `fit`, and return this object.
+
+        Args:
+            **settings: New values by name. A name such as `kernel__lengthscale` reaches inside a kernel or model, and
+                `kernel__parts__0__lengthscale` inside the first part of a sum or product.
+        """
+        vars(self).update(changed(self.get_params(deep=False), settings))
         return self
 
     def _require_fit(self) -> None:
@@ -53,11 +61,18 @@ class Machine:
 
 
 class Supervised(Machine):
+    """A machine that learns from a y: a classifier or a regression."""
+
     def predict(self, x: Any) -> NDArray[Any]:
         raise NotImplementedError
 
     def score(self, x: Any, y: Any) -> float:
-        """The accuracy of a classifier, or the R² of a regression."""
+        """Return the accuracy of a classifier, or the R² of a regression.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+            y: The true label or value of each row.
+        """
         predicted = self.predict(x)
         if self._kind() == "classifier":
             return float(np.mean(predicted == _column(y, len(predicted))))
@@ -78,7 +93,7 @@ class Examples:
         return finite(self.kernel(self.x))
 
     def against(self, x: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
-        """reduce(kernel(x, the examples)), a batch of rows at a time so that memory stays bounded."""
+        """Apply `reduce` to the kernel between x and the examples, in batches of rows so that memory stays bounded."""
         x = rows(x)
         by_position = getattr(x, "iloc", x)
         batches = (by_position[start : start + _BATCH] for start in range(0, len(x), _BATCH))
@@ -99,7 +114,7 @@ def finite(values: Floats) -> Floats:
 
 
 def rows(x: Any) -> Any:
-    """x as something that has a length and can be sliced."""
+    """Return x as something that has a length and can be sliced."""
     if not isinstance(x, pd.DataFrame | pd.Series | list):
         x = np.asarray(x)
         if x.ndim == 0:
@@ -124,7 +139,7 @@ def _column(y: Any, n: int) -> NDArray[Any]:
 
 
 def numbers(y: Any, n: int) -> Floats:
-    """The targets of a regression."""
+    """Return the targets of a regression as floats."""
     column = _column(y, n)
     try:
         values = column.astype(np.float64)
@@ -134,7 +149,7 @@ def numbers(y: Any, n: int) -> Floats:
 
 
 def labels(y: Any, n: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """The sorted classes, and each row's position among them."""
+    """Return the sorted classes, and each row's position among them."""
     column = _column(y, n)
     try:
         classes, codes = np.unique(column, return_inverse=True)

@@ -18,7 +18,20 @@ _Indices = NDArray[np.intp]
 
 
 def squared_distance(kernel: Kernel, x1: Any, x2: Any = None) -> Floats:
-    """‖φ(x) − φ(x')‖² = k(x, x) + k(x', x') − 2 k(x, x'), for each row of x1 and each of x2 (or of x1 again)."""
+    """Return the squared distance in a kernel's feature space between each row of x1 and each row of x2.
+
+    ‖φ(x) − φ(x')‖² = k(x, x) + k(x', x') − 2 k(x, x'), so the features φ are never formed.
+
+    Args:
+        kernel: A kernel from `gpzoo.kernels`, with a number for each parameter. A left-out amplitude counts as 1.
+        x1: The first inputs, which give the result's rows: an array, a list of strings, a Series or a DataFrame.
+        x2: The second inputs, which give its columns. By default they are x1 again.
+
+    Example:
+        >>> from gpzoo import kernels, machines
+        >>> machines.squared_distance(kernels.Linear(), [0.0, 3.0]).round(2).tolist()
+        [[0.0, 9.0], [9.0, 0.0]]
+    """
     gram = finite(checked_kernel(kernel)(x1, x2))
     if x2 is None or x2 is x1:
         return _from_gram(gram)
@@ -39,7 +52,7 @@ def _from_gram(gram: Floats) -> Floats:
 
 
 def _remoteness(cross: Floats, norms: Floats) -> Floats:
-    """The squared distances less a constant for each row, which would round small kernel values away."""
+    """Return the squared distances without each row's own k(x, x). Adding it would round small differences away."""
     return np.asarray((norms - norms.min()) - 2 * cross)
 
 
@@ -61,9 +74,23 @@ class _Centroids(NamedTuple):
 
 @dataclass(eq=False)
 class NearestNeighbors(Supervised):
-    """The commonest class among the nearest examples in feature space or, with `regression=True`, their mean y.
+    """Predicts from the training rows that are nearest in a kernel's feature space: their commonest class, or mean y.
 
-    Of examples equally near, the earlier counts. A tied vote goes to the class that sorts first.
+    Of rows that are equally near, the earlier counts. A tied vote goes to the class that sorts first.
+
+    Args:
+        kernel: A kernel from `gpzoo.kernels`, with a number for each parameter. A left-out amplitude counts as 1.
+        n_neighbors: The number of rows that take part, 5 by default.
+        regression: If true, y holds numbers and the prediction is their mean. By default y holds class labels.
+
+    Attributes:
+        classes_: After `fit` on classes, the labels in sorted order.
+
+    Example:
+        >>> from gpzoo import kernels, machines
+        >>> machine = machines.NearestNeighbors(kernels.Linear(), n_neighbors=2, regression=True)
+        >>> machine.fit([0.0, 1.0, 5.0], [10.0, 20.0, 90.0]).predict([0.4]).tolist()
+        [15.0]
     """
 
     kernel: Kernel
@@ -71,7 +98,12 @@ class NearestNeighbors(Supervised):
     regression: bool = False
 
     def fit(self, x: Any, y: Any) -> Self:
-        """Remember the examples."""
+        """Remember the examples, and return this machine.
+
+        Args:
+            x: The training inputs, with a row for each example: an array, a list of strings, a Series or a DataFrame.
+            y: The class label of each row, or with `regression=True` a number.
+        """
         examples = Examples(self.kernel, x)
         if whole_number(self.n_neighbors, "n_neighbors") > len(examples):
             raise InputError(f"n_neighbors is {self.n_neighbors}, and x has only {len(examples)} rows. Lower it.")
@@ -85,20 +117,32 @@ class NearestNeighbors(Supervised):
         return self
 
     def neighbors(self, x: Any) -> _Indices:
-        """For each row of x, the positions of its nearest training rows, the nearest first."""
+        """Return, for each row, the positions of its nearest training rows, the nearest first.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         self._require_fit()
         return self._examples.against(
             x, lambda cross: _remoteness(cross, self._norms).argsort(kind="stable")[:, : self.n_neighbors_].copy()
         )
 
     def predict_proba(self, x: Any) -> Floats:
-        """Each class's share of the vote, in the order of `classes_`."""
+        """Return each class's share of the vote at each row, with the columns in the order of `classes_`.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         if self.regression:
             raise InputError("With regression=True there are no classes. Use predict.")
         return self._average(x)
 
     def predict(self, x: Any) -> NDArray[Any]:
-        """The winning class, or the mean."""
+        """Return the class that wins the vote at each row, or with `regression=True` the neighbours' mean.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         average = self._average(x)
         return average if average.ndim == 1 else self.classes_[average.argmax(axis=1)]
 
@@ -112,19 +156,43 @@ class NearestNeighbors(Supervised):
 
 @dataclass(eq=False)
 class NearestCentroid(Supervised):
-    """The class whose mean in feature space is nearest."""
+    """Predicts the class whose mean in a kernel's feature space is nearest.
+
+    For a class C of m rows, the squared distance is k(x, x) − (2/m) Σᵢ k(x, xᵢ) + (1/m²) Σᵢⱼ k(xᵢ, xⱼ), over i, j in C.
+
+    Args:
+        kernel: A kernel from `gpzoo.kernels`, with a number for each parameter. A left-out amplitude counts as 1.
+
+    Attributes:
+        classes_: After `fit`, the labels in sorted order.
+
+    Example:
+        >>> from gpzoo import kernels, machines
+        >>> machine = machines.NearestCentroid(kernels.Linear()).fit([0.0, 2.0, 9.0], ["low", "low", "high"])
+        >>> machine.predict([4.9, 5.1]).tolist()
+        ['low', 'high']
+    """
 
     kernel: Kernel
 
     def fit(self, x: Any, y: Any) -> Self:
-        """Find each class's mean."""
+        """Find each class's mean, and return this machine.
+
+        Args:
+            x: The training inputs, with a row for each example: an array, a list of strings, a Series or a DataFrame.
+            y: The class label of each row. Any labels that can be sorted will do.
+        """
         examples = Examples(self.kernel, x)
         classes, codes = labels(y, len(examples))
         self._centroids, self._examples, self.classes_ = _Centroids.of(examples.gram(), codes), examples, classes
         return self
 
     def predict(self, x: Any) -> NDArray[Any]:
-        """The class of each row of x."""
+        """Return the class with the nearest mean at each row.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         self._require_fit()
         return np.take(self.classes_, self._examples.against(x, self._centroids.nearest))
 
@@ -137,9 +205,26 @@ class _Clustering(NamedTuple):
 
 @dataclass(eq=False)
 class KernelKMeans(Machine):
-    """Lloyd's algorithm in feature space, from `restarts` starts chosen by k-means++ (Arthur and Vassilvitskii 2007).
+    """Clusters rows by k-means in a kernel's feature space, minimising Σ ‖φ(xᵢ) − the mean of its cluster‖².
 
-    After `fit`: `labels_`, `inertia_` (the sum of squared distances to the cluster means) and `converged_`.
+    It runs Lloyd's algorithm from starts chosen by k-means++ (Arthur and Vassilvitskii 2007), and keeps the best.
+
+    Args:
+        kernel: A kernel from `gpzoo.kernels`, with a number for each parameter. A left-out amplitude counts as 1.
+        n_clusters: The number of clusters, 2 by default.
+        restarts: The number of starts, 10 by default.
+        max_iterations: The most iterations from each start, 300 by default.
+        seed: The seed that chooses the starts, 0 by default.
+
+    Attributes:
+        labels_: After `fit`, the number of each training row's cluster, from 0.
+        inertia_: The sum of the squared distances from the rows to their clusters' means.
+        converged_: Whether the best run had stopped moving.
+
+    Example:
+        >>> from gpzoo import kernels, machines
+        >>> round(machines.KernelKMeans(kernels.Linear()).fit([0.0, 2.0, 10.0, 12.0]).inertia_, 2)
+        4.0
     """
 
     kernel: Kernel
@@ -149,7 +234,12 @@ class KernelKMeans(Machine):
     seed: int = 0
 
     def fit(self, x: Any, y: Any = None) -> Self:
-        """Cluster the rows of x. y is ignored."""
+        """Cluster the rows, and return this machine.
+
+        Args:
+            x: The training inputs, with a row for each example: an array, a list of strings, a Series or a DataFrame.
+            y: Ignored. scikit-learn's pipelines pass it.
+        """
         for name in ("n_clusters", "restarts", "max_iterations"):
             whole_number(getattr(self, name), name)
         rng = np.random.default_rng(whole_number(self.seed, "seed", least=0))
@@ -164,15 +254,25 @@ class KernelKMeans(Machine):
         return self
 
     def predict(self, x: Any) -> _Indices:
-        """The number of the nearest cluster."""
+        """Return the number of the nearest cluster at each row.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         self._require_fit()
         return self._examples.against(x, self._centroids.nearest)
 
     def fit_predict(self, x: Any, y: Any = None) -> _Indices:
-        """The cluster of each row of x."""
+        """Cluster the rows, and return the number of each row's cluster.
+
+        Args:
+            x: The training inputs, with a row for each example: an array, a list of strings, a Series or a DataFrame.
+            y: Ignored. scikit-learn's pipelines pass it.
+        """
         return self.fit(x).labels_
 
     def _start(self, gram: Floats, rng: np.random.Generator) -> _Indices:
+        """Choose centres by k-means++, and return the position of each row's nearest centre."""
         norms = gram.diagonal()
         groups, least, chance = np.zeros(len(gram), np.intp), np.full(len(gram), np.inf), np.ones(len(gram))
         for cluster in range(self.n_clusters):
@@ -188,6 +288,7 @@ class KernelKMeans(Machine):
         return groups
 
     def _lloyd(self, gram: Floats, groups: _Indices) -> _Clustering:
+        """Move rows to their nearest cluster until none moves. An empty cluster takes the worst-placed row."""
         for _ in range(self.max_iterations):
             centroids = _Centroids.of(gram, groups)
             distances = gram.diagonal()[:, None] + centroids.norms - 2 * gram @ centroids.weights

@@ -15,7 +15,7 @@ from gpzoo.kernels._binding import bind_kernel, require_all_used
 
 
 def feature_map(features: Callable[[Any], Any] | None, x: Any) -> "_FeatureMap":
-    """A function from rows like x to their (n, M) features."""
+    """Return a function from rows like x to their features, of shape (n, M)."""
     encoder = Encoder(as_frame(x))
     if isinstance(features, Kernel):
         registry = Registry()

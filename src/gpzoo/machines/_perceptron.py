@@ -29,7 +29,11 @@ class _MistakeDriven(Supervised):
         raise NotImplementedError
 
     def predict(self, x: Any) -> NDArray[Any]:
-        """The class with the highest score."""
+        """Return the class with the highest score at each row.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         scores = self.decision_function(x)
         return np.take(self.classes_, scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
@@ -72,13 +76,28 @@ class _MistakeDriven(Supervised):
 
 @dataclass(eq=False)
 class Perceptron(_MistakeDriven):
-    """The perceptron on explicit features: f(x) = wᵀφ(x) + b.
+    """The perceptron, a linear classifier on explicit features: f(x) = wᵀφ(x) + b.
 
-    `features` is a function from rows of shape (n, d), or from a list of strings, to features of shape (n, M); or a
-    kernel with finitely many features, such as `Features` or `Polynomial`. Left out, the columns of x are the features.
+    It visits the rows in order, and on each mistake sets w ← w + y φ(x), where y is ±1.
 
-    After `fit`: `weights_` and `intercept_` (with a column for each class if there are more than two), `classes_`,
-    `mistakes_` (the rows at which it erred, in order), `n_epochs_` and `converged_`.
+    Args:
+        features: The map φ: a function from rows of shape (n, d), or from a list of strings, to features of shape
+            (n, M); or a kernel with finitely many features, such as `Polynomial`. By default φ(x) is x itself.
+        max_epochs: The most passes over the rows, 1,000 by default.
+        intercept: Whether to learn b. It is true by default; otherwise b is 0.
+
+    Attributes:
+        weights_: After `fit`, the weights w, with a column for each class if there are more than two.
+        intercept_: The intercept b, or one for each class.
+        classes_: The labels in sorted order.
+        mistakes_: The positions of the rows at which it erred, in the order of the errors.
+        n_epochs_: The number of passes that it made.
+        converged_: Whether the last pass made no mistake.
+
+    Example:
+        >>> from gpzoo import machines
+        >>> machines.Perceptron().fit([-1.0, 2.0], ["no", "yes"]).predict([-3.0, 3.0]).tolist()
+        ['no', 'yes']
     """
 
     features: Callable[[Any], Any] | None = None
@@ -86,7 +105,12 @@ class Perceptron(_MistakeDriven):
     intercept: bool = True
 
     def fit(self, x: Any, y: Any) -> Self:
-        """Learn the weights. If the classes are not separated in `max_epochs` passes, stop and warn."""
+        """Learn the weights, and return this machine. It warns if `max_epochs` passes do not separate the classes.
+
+        Args:
+            x: The training inputs, with a row for each example: an array, a list of strings, a Series or a DataFrame.
+            y: The class label of each row. Any labels that can be sorted will do.
+        """
         expand = feature_map(self.features, x)
         phi = expand(x)
         classes, codes = labels(y, len(phi))
@@ -104,7 +128,11 @@ class Perceptron(_MistakeDriven):
         return self
 
     def decision_function(self, x: Any) -> Floats:
-        """f(x), positive for `classes_[1]`; or, with more than two classes, a column of scores for each."""
+        """Return f at each row, which is positive for `classes_[1]`. More than two classes get a column each.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         self._require_fit()
         return np.asarray(self._expand(x) @ self.weights_ + self.intercept_)
 
@@ -113,7 +141,26 @@ class Perceptron(_MistakeDriven):
 class KernelPerceptron(_MistakeDriven):
     """The perceptron in the dual: f(x) = Σ aᵢ k(x, xᵢ) + b, where aᵢ is ± the number of mistakes at row i.
 
-    It makes the mistakes that `Perceptron` makes on any φ with k = φᵀφ, and has `dual_weights_` for its `weights_`.
+    It makes the mistakes that `Perceptron` makes on any features φ with k(x, x') = φ(x)ᵀφ(x'), without forming them.
+
+    Args:
+        kernel: A kernel from `gpzoo.kernels`, with a number for each parameter. A left-out amplitude counts as 1.
+        max_epochs: The most passes over the rows, 1,000 by default.
+        intercept: Whether to learn b. It is true by default; otherwise b is 0.
+
+    Attributes:
+        dual_weights_: After `fit`, the weights a, with a column for each class if there are more than two.
+        intercept_: The intercept b, or one for each class.
+        classes_: The labels in sorted order.
+        mistakes_: The positions of the rows at which it erred, in the order of the errors.
+        n_epochs_: The number of passes that it made.
+        converged_: Whether the last pass made no mistake.
+
+    Example:
+        >>> from gpzoo import kernels, machines
+        >>> machine = machines.KernelPerceptron(kernels.Polynomial(offset=1.0, degree=2))
+        >>> machine.fit([-2.0, 0.0, 2.0], ["out", "in", "out"]).predict([0.1, 3.0]).tolist()
+        ['in', 'out']
     """
 
     kernel: Kernel
@@ -121,7 +168,12 @@ class KernelPerceptron(_MistakeDriven):
     intercept: bool = True
 
     def fit(self, x: Any, y: Any) -> Self:
-        """Learn the dual weights. If the classes are not separated in `max_epochs` passes, stop and warn."""
+        """Learn the weights, and return this machine. It warns if `max_epochs` passes do not separate the classes.
+
+        Args:
+            x: The training inputs, with a row for each example: an array, a list of strings, a Series or a DataFrame.
+            y: The class label of each row. Any labels that can be sorted will do.
+        """
         examples = Examples(self.kernel, x)
         classes, codes = labels(y, len(examples))
         gram = examples.gram() + float(self.intercept)
@@ -140,6 +192,10 @@ class KernelPerceptron(_MistakeDriven):
         return self
 
     def decision_function(self, x: Any) -> Floats:
-        """f(x), positive for `classes_[1]`; or, with more than two classes, a column of scores for each."""
+        """Return f at each row, which is positive for `classes_[1]`. More than two classes get a column each.
+
+        Args:
+            x: New inputs, with the columns that `fit` was given.
+        """
         self._require_fit()
         return self._examples.against(x, lambda cross: cross @ self.dual_weights_ + self.intercept_)

@@ -29,7 +29,7 @@ def colour(index: int) -> str:
 
 
 def plain(text: object) -> str:
-    """A user's name for something, safe from being typeset as mathematics."""
+    """Return a user's name for something, escaped so that Matplotlib does not typeset it as mathematics."""
     return str(text).replace("$", r"\$")
 
 
@@ -75,7 +75,7 @@ class Sweep:
 
 
 def choose_column(rows: pd.DataFrame, names: list[str], column: str | int | None) -> str:
-    """The column asked for, or else the only one of `names` that varies."""
+    """Return the column asked for, or else the only one of `names` that varies."""
     if isinstance(column, int) and -rows.shape[1] <= column < rows.shape[1]:
         return str(rows.columns[column])
     if column is not None:
@@ -95,7 +95,7 @@ def inputs_of(fit: Fit) -> list[str]:
 
 
 def sweep(fit: Fit, x: Any, column: str | int | None, most: int = 1200) -> Sweep:
-    """Through the rows x, or else through a grid of about `most` points at most, across the training rows."""
+    """Return a sweep through the rows x, or else through a grid of about `most` points across the training rows."""
     encoder = fit._setup.encoder
     rows = fit.x if x is None else encoder.align(x)
     name = choose_column(rows, inputs_of(fit), column)
@@ -114,6 +114,7 @@ def sweep(fit: Fit, x: Any, column: str | int | None, most: int = 1200) -> Sweep
 
 
 def _typical(values: pd.Series, coded: bool) -> Any:
+    """Return the value at which a column is held while another varies."""
     if values.isna().all():
         return values.iloc[0]
     # A median that is one of the values keeps a number of trials whole.

@@ -30,7 +30,21 @@ def prior(
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Joint draws of the function at x, from the prior of a model, or of a kernel with mean zero."""
+    """Plot functions drawn from the prior, to show what a model believes before it sees y.
+
+    Args:
+        model: A `GP`, or a kernel, which is given the mean zero. Learned parameters are drawn from their priors.
+        x: The rows at which to draw the functions.
+        column: The name or position of the column along the axis. By default it is the only one that varies.
+        draws: The number of functions, 5 by default.
+        seed: The seed of the draws, 0 by default.
+        ax: The Matplotlib axes to draw on, which are returned. By default a new figure is made.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> len(gz.plots.prior(gz.kernels.Matern(1.0, 1.0), [0.0, 0.5, 1.0], draws=3).lines)
+        3
+    """
     model = GP(model, mean=0.0) if isinstance(model, Kernel) else model
     rows = as_frame(x)
     along = Sweep.through(rows, choose_column(rows, list(rows.columns), column))
@@ -54,15 +68,33 @@ def posterior(
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean, central bands for the function and for a new observation, joint draws of the function, and the data.
+    """Plot the fitted curve: its mean, bands for the function and for a new observation, draws, and the data.
 
-    All are in the units of y, or are probabilities for a classifier; with `latent` they are of f, before any link or
-    transform. The data are shown only if the curve describes them, so not if they differ in another column.
+    All are in the units of y, or are probabilities for a classifier. More than two classes get a curve each. The data
+    are shown only if the curve describes them, so not if they differ from it in another column.
+
+    Args:
+        fit: The fitted model.
+        x: The rows at which to draw. By default they span the training range of `column`, with each other column held
+            at its median or its commonest level.
+        column: The name or position of the column along the axis. By default it is the only one that varies.
+        prob: The probability of each central band, 0.95 by default.
+        draws: The number of joint draws of the function, 3 by default.
+        latent: If true, the plot is of f itself, before any link or transform. False by default.
+        seed: The seed of the draws, 0 by default.
+        ax: The Matplotlib axes to draw on, which are returned. By default a new figure is made.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> kernel = gz.kernels.SquaredExponential(1.0, 1.0)
+        >>> fit = gz.fit(gz.GP(kernel, gz.likelihoods.Gaussian(0.1), mean=0), [0.0, 1.0], [1.0, 3.0])
+        >>> gz.plots.posterior(fit, [0.0, 0.5], draws=0).get_legend_handles_labels()[1]
+        ['95% of new observations', '95% for the function', 'mean', 'data']
     """
     along = sweep(fit, x, column)
     prediction = fit.predict(along.rows, draws=_MIXTURE)
     kind = fit.model.likelihood.kind
-    if kind == "classes":
+    if prediction.mean.ndim > 1:
         return _each_class(prediction, along, latent, axes(ax))
 
     def shown(f: Floats) -> Floats:
@@ -101,6 +133,7 @@ def _plot_data(ax: Axes, positions: Any, y: Floats, **style: Any) -> None:
 
 
 def _describes_data(fit: Fit, along: Sweep) -> bool:
+    """Say whether the training rows and the curve agree in every column that matters but the one along the axis."""
     others = inputs_of(fit) + ([] if fit.model.likelihood.kind == "real" else list(fit._setup.encoder.hidden))
     return all(pd.concat([fit.x[name], along.rows[name]]).nunique() == 1 for name in set(others) - {along.column})
 
@@ -116,12 +149,28 @@ def _each_class(prediction: Prediction, along: Sweep, latent: bool, ax: Axes) ->
 
 
 def _require_one_function(fit: Fit, what: str) -> None:
-    if fit.model.likelihood.kind == "classes":
-        raise InputError(f"{what} shows one function, and Softmax has one for each class. Use plots.posterior.")
+    if (count := fit._setup.functions) > 1:
+        name = type(fit.model.likelihood).__name__
+        raise InputError(f"{what} shows one function, and this {name} model has {count}. Use plots.posterior.")
 
 
 def covariance(fit: Fit, x: Any = None, *, column: str | int | None = None, ax: Axes | None = None) -> Axes:
-    """The posterior covariance of the function between each two points, with a colour bar."""
+    """Plot the posterior covariance of the function between each two points, as a map with a colour bar.
+
+    Args:
+        fit: The fitted model.
+        x: The rows at which to draw. By default they span the training range of `column`, with each other column held
+            at its median or its commonest level.
+        column: The name or position of the column along the axis. By default it is the only one that varies.
+        ax: The Matplotlib axes to draw on, which are returned. By default a new figure is made.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> kernel = gz.kernels.SquaredExponential(1.0, 1.0)
+        >>> fit = gz.fit(gz.GP(kernel, gz.likelihoods.Gaussian(0.1), mean=0), [0.0, 1.0], [1.0, 3.0])
+        >>> gz.plots.covariance(fit, [0.0, 0.5]).figure.axes[1].get_ylabel()
+        'posterior covariance of f'
+    """
     _require_one_function(fit, "plots.covariance")
     along = sweep(fit, x, column, most=300)
     matrix = fit.predict(along.rows, draws=_MIXTURE).latent_covariance()
@@ -144,7 +193,26 @@ def components(
     prob: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean and a central band of each term of the kernel's sum, or of those in `names`, on the scale of f."""
+    """Plot the mean and a central band of each term of the kernel's sum, such as a trend and a season.
+
+    They are on the scale of f, and leave out the model's mean.
+
+    Args:
+        fit: The fitted model.
+        x: The rows at which to draw. By default they span the training range of `column`, with each other column held
+            at its median or its commonest level.
+        names: The name of a term, or a list of names, from `fit.components`. By default all are drawn.
+        column: The name or position of the column along the axis. By default it is the only one that varies.
+        prob: The probability of each central band, 0.95 by default.
+        ax: The Matplotlib axes to draw on, which are returned. By default a new figure is made.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> kernel = gz.kernels.Linear(1.0, name="trend") + gz.kernels.Constant(1.0, name="level")
+        >>> fit = gz.fit(gz.GP(kernel, gz.likelihoods.Gaussian(0.1), mean=0), [0.0, 1.0], [1.0, 3.0])
+        >>> gz.plots.components(fit, [0.0, 0.5]).get_legend_handles_labels()[1]
+        ['trend', 'level']
+    """
     _require_one_function(fit, "plots.components")
     along = sweep(fit, x, column)
     chosen = fit.components if names is None else [names] if isinstance(names, str) else names
@@ -160,9 +228,23 @@ def components(
 
 
 def leave_one_out(fit: Fit, *, column: str | int | None = None, prob: float = 0.95, ax: Axes | None = None) -> Axes:
-    """Each training row beside its prediction from the others, for a point estimate: what `hyper="loo"` scores.
+    """Plot each training row beside its prediction from the other rows, and mark those outside their interval.
 
-    Rows are placed along `column`, or by their predicted mean if the model has several columns and none is chosen.
+    The title gives the mean log density of these predictions, which is what `hyper="loo"` maximises.
+
+    Args:
+        fit: A fit with fixed or optimised hyperparameters, and not a sampled one.
+        column: The name or position of the column along the axis. By default it is the model's only column; with
+            several, the rows are placed by their predicted mean.
+        prob: The probability of each central interval, 0.95 by default.
+        ax: The Matplotlib axes to draw on, which are returned. By default a new figure is made.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> kernel = gz.kernels.SquaredExponential(1.0, 1.0)
+        >>> fit = gz.fit(gz.GP(kernel, gz.likelihoods.Gaussian(0.1), mean=0), [0.0, 1.0], [1.0, 3.0])
+        >>> gz.plots.leave_one_out(fit).get_legend_handles_labels()[1][-1]
+        '1 outside'
     """
     prediction, rows, y = fit.predict_loo(), fit.x, fit._setup.observed
     score, names, ax = prediction.log_density(fit.y).mean(), inputs_of(fit), axes(ax)

@@ -24,10 +24,23 @@ _Limits = Sequence[tuple[float, float] | None]
 
 
 class Surface(NamedTuple):
-    """`values` has the first parameter as its index and the second as its columns, and NaN where it cannot be computed.
+    """An objective on a grid of two hyperparameters, as `evaluate_surface` returns it and `surface` draws it.
 
-    `optima` lists the local maxima inside the limits, best first: the two parameters and `objective`. A ridge, or a
-    rise to the edge, has none. `fitted` is where the fit lies, and `scales` says if each axis is "log" or "linear".
+    Attributes:
+        values: The objective in nats, with the first parameter as the index and the second as the columns. It is NaN
+            where it cannot be computed.
+        optima: The local maxima inside the limits, best first, with a column for each parameter and `objective`. A
+            ridge, or a rise to the edge, has none.
+        fitted: The two parameters' values in the fit.
+        scales: For each parameter, whether its axis is "log" or "linear".
+        objective: The objective's name, for a label.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(amplitude=1.0, name="f"), mean=0)
+        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], [0.1, 0.9, 1.0], hyper="map", restarts=1)
+        >>> gz.plots.evaluate_surface(fit, "f.lengthscale", "noise", points=3).scales
+        ('log', 'log')
     """
 
     values: pd.DataFrame
@@ -56,6 +69,7 @@ class _Range(NamedTuple):
 
 
 def _range(fit: Fit, name: str, limits: tuple[float, float] | None) -> _Range:
+    """Return a parameter's range: the limits given, or else one that takes in its prior and the fit's optima."""
     entries = {entry: (one, i) for one in fit._setup.learned for i, entry in enumerate(one.entries())}
     if name not in entries:
         raise unknown("learned parameter", name, entries)
@@ -80,6 +94,7 @@ def _range(fit: Fit, name: str, limits: tuple[float, float] | None) -> _Range:
 
 
 def _leave_one_out_at(fit: Fit, values: dict[str, Any]) -> float:
+    """Return the total leave-one-out log density at these hyperparameters, or NaN where it is not reliable."""
     setup = fit._setup
     theta = setup.theta(values, np.median(fit._posterior.theta, axis=0))
     found = Posterior(setup, theta[None], fit._posterior.start).inspect([0], lambda found: found)
@@ -120,10 +135,25 @@ def _peaks(height: Callable[[Floats], float], grid: Floats, starts: list[Floats]
 def evaluate_surface(
     fit: Fit, first: str, second: str, *, limits: _Limits | None = None, points: int = 40, objective: str = "ml2"
 ) -> Surface:
-    """The log marginal likelihood on a grid of `points` × `points`, with the other hyperparameters held as fitted.
+    """Compute log p(y | θ), the log marginal likelihood, on a grid of two hyperparameters, and find its local maxima.
 
-    `first` and `second` are named as in `fit.summary()`. `limits` gives (low, high), or None, for each; by default they
-    take in the prior and the optima that the fit found. `objective="loo"` gives the leave-one-out log density instead.
+    The other hyperparameters are held as fitted.
+
+    Args:
+        fit: The fitted model.
+        first: The name of a learned parameter, as in `fit.summary()`. It goes along the horizontal axis.
+        second: The name of another, which goes along the vertical axis.
+        limits: For each of the two, a pair (low, high) in the parameter's own units, or None. By default the range
+            takes in the prior and the optima that the fit found.
+        points: The number of values of each parameter, 40 by default.
+        objective: "ml2", the default, for the log marginal likelihood, or "loo" for the leave-one-out log density.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(amplitude=1.0, name="f"), mean=0)
+        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], [0.1, 0.9, 1.0], hyper="map", restarts=1)
+        >>> gz.plots.evaluate_surface(fit, "f.lengthscale", "noise", points=3).values.shape
+        (3, 3)
     """
     if objective not in _OBJECTIVES:
         raise unknown("objective", objective, _OBJECTIVES)
@@ -132,7 +162,9 @@ def evaluate_surface(
     if limits is not None and len(limits) != 2:
         raise InputError(f"limits must hold a (low, high) pair, or None, for each parameter; not {limits!r}.")
     if fit._setup.method.is_bound:
-        raise InputError("The StudentT likelihood has no marginal likelihood to draw. Plot the posterior with ArviZ.")
+        raise InputError(
+            f"{type(fit.model.likelihood).__name__} has no marginal likelihood to draw. Plot the posterior with ArviZ."
+        )
     names = (first, second)
     ranges = [_range(fit, name, pair) for name, pair in zip(names, limits or (None, None), strict=True)]
 
@@ -160,7 +192,21 @@ def evaluate_surface(
 
 
 def surface(source: Fit | Surface, *names: str, ax: Axes | None = None, **options: Any) -> Axes:
-    """Contours of a `Surface`, or of `evaluate_surface(source, *names, **options)`, with its optima numbered."""
+    """Plot contours of the log marginal likelihood over two hyperparameters, with the fit and the local optima marked.
+
+    Args:
+        source: A fit, or a `Surface` that `evaluate_surface` has already computed.
+        *names: With a fit, the names of two learned parameters, as in `fit.summary()`.
+        ax: The Matplotlib axes to draw on, which are returned. By default a new figure is made.
+        **options: With a fit, `limits`, `points` and `objective`, as in `evaluate_surface`.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(amplitude=1.0, name="f"), mean=0)
+        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], [0.1, 0.9, 1.0], hyper="map", restarts=1)
+        >>> gz.plots.surface(fit, "f.lengthscale", "noise", points=3).get_ylabel()
+        'noise'
+    """
     if len(names) != (0 if isinstance(source, Surface) else 2) or (isinstance(source, Surface) and options):
         raise InputError("plots.surface takes a fit and the names of two of its parameters, or a Surface alone.")
     data = source if isinstance(source, Surface) else evaluate_surface(source, *names, **options)

@@ -1,0 +1,52 @@
+"""Settings inside kernels and models, under scikit-learn's names for them, such as `kernel__lengthscale`.
+
+Kernels and models are immutable, so changing a setting inside one builds it again, with its usual checks. The parts
+of a sum or a product are named by their position: `kernel__parts__0__lengthscale`.
+"""
+
+import dataclasses
+from typing import Any
+
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.nodes import Node
+from gpzoo._model.declaration import Declaration
+
+
+def _members(value: Any) -> dict[str, Any]:
+    if isinstance(value, Node | Declaration):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}  # type: ignore[arg-type]
+    if isinstance(value, tuple) and all(isinstance(part, Node) for part in value):
+        return {str(position): part for position, part in enumerate(value)}
+    return {}
+
+
+def with_nested(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return these settings together with every setting inside them."""
+    return settings | {
+        f"{name}__{inner}": item
+        for name, value in settings.items()
+        for inner, item in with_nested(_members(value)).items()
+    }
+
+
+def changed(settings: dict[str, Any], changes: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return the settings after these changes. A whole kernel is replaced before any setting inside it is changed."""
+    settings, inner = dict(settings), dict[str, dict[str, Any]]()
+    for key, value in changes.items():
+        name, nested, rest = key.partition("__")
+        if name not in settings:
+            raise unknown("setting", prefix + name, [prefix + known for known in settings])
+        if nested:
+            inner.setdefault(name, {})[rest] = value
+        else:
+            settings[name] = value
+    for name, within in inner.items():
+        old = settings[name]
+        if not (members := _members(old)):
+            raise InputError(
+                f"{prefix}{name} is {old!r}, which has no setting {next(iter(within))}. Give {prefix}{name} a value "
+                "that has it, such as kernel=kernels.Matern()."
+            )
+        new = changed(members, within, f"{prefix}{name}__")
+        settings[name] = tuple(new.values()) if isinstance(old, tuple) else type(old)(**new)
+    return settings
