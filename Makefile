@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # One test process for each core, each on one BLAS thread.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
-.PHONY: setup demo test quick lint benchmarks results
+.PHONY: setup demo test quick lint docs benchmarks results
 
 setup: $(VENV)/.installed
 
@@ -26,7 +26,11 @@ quick: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/mkdocs build --strict
 
 benchmarks: setup
 	$(BIN)/python benchmarks/run.py

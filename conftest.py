@@ -1,4 +1,7 @@
+"""Set-up for the tests in tests/ and for the examples in the docstrings of src/."""
+
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,3 +29,23 @@ def compilation_cache(request):
     folder = request.config.rootpath / ".pytest_cache" / "compiled"
     os.environ.setdefault("GPZOO_CACHE_DIR", str(folder))
     gpzoo.keep_compiled()
+
+
+def pytest_itemcollected(item):
+    if isinstance(item, pytest.DoctestItem):
+        item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def isolated_example(request):
+    """Run a docstring's example in an empty folder, and undo what it may leave behind in the process."""
+    if not isinstance(request.node, pytest.DoctestItem):
+        yield
+        return
+    import jax
+
+    request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+    yield
+    jax.config.update("jax_enable_x64", False)
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
