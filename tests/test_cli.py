@@ -1,18 +1,23 @@
+import ast
 import io
 import os
 import signal
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpzoo as gz
 from gpzoo._cli import main
-from gpzoo._cli.output import write_editable
-from gpzoo._cli.steps import rows_ahead
+from gpzoo._runtime.files import atomic
+from gpzoo._workflow.editable import write_editable
+from gpzoo._workflow.study.config import read_config
+from gpzoo._workflow.study.data import load
 
 GPZOO = [sys.executable, "-m", "gpzoo"]
 FIXED = """\
@@ -80,6 +85,9 @@ def test_narrow_console_and_closed_pipe_are_quiet():
         ("fit small.csv --y y --solver inducing --out f.nc", "inducing:M"),
         ("fit small.csv --y note --x t --latent exact --out f.nc", "does not suit"),
         ("predict small.csv", "either a FILE"),
+        ("predict f.nc small.csv --freq D", "--freq is the step of --ahead"),
+        ("fit small.csv --y y --time note --out f.nc", "holds text"),
+        ("fit small.csv --y y --sampler gibbs --out f.nc", "invalid choice"),
         ("predict small.csv --ahead 0", "1 or more"),
         ("predict small.csv --ahead 3", "small.csv"),
         ("run co3", 'Did you mean "co2"'),
@@ -123,7 +131,7 @@ def test_default_model_forecasts_the_airline_data_better_than_last_year_does(gpz
     data.x.assign(passengers=data.y)[:-12].to_csv("air.csv", index=False, date_format="%b %Y")
     _, err = gpzoo("fit air.csv --y passengers --transform log --hyper ml2 --out air.nc")
     assert "yearly season" in err
-    assert repr(gz.zoo._load_model("air_model.py")) == repr(gz.load("air.nc").model)
+    assert repr(gz.zoo.model("air_model.py")) == repr(gz.load("air.nc").model)
     forecast = pd.read_csv(io.StringIO(gpzoo("predict air.nc --ahead 12")[0]))
     assert list(forecast["date"]) == [f"1960-{month:02}-01" for month in range(1, 13)]
     truth, last_year = data.y.to_numpy()[-12:], data.y.to_numpy()[-24:-12]
@@ -226,34 +234,93 @@ def test_file_is_replaced_only_while_it_is_unedited(tmp_path):
     assert path.read_text() == edited
 
 
-@pytest.mark.parametrize(
-    ("past", "future"),
-    [
-        (["2020-10-01", "2020-11-01", "2021-01-01"], ["2021-02-01", "2021-03-01"]),
-        (["2020-10-31", "2020-11-30", "2020-12-31", "2021-01-31"], ["2021-02-28", "2021-03-31"]),
-        (["2020-06-30", "2020-09-30"], ["2020-12-31", "2021-03-31"]),
-        (["2020-12-30", "2021-01-30", "2021-02-28"], ["2021-03-30", "2021-04-30"]),
-        (["2019-01-01", "2020-01-01"], ["2021-01-01", "2022-01-01"]),
-        (["2021-01-04", "2021-02-01", "2021-03-01"], ["2021-03-29", "2021-04-26"]),
-        (["2021-03-15", "2021-03-01", "2021-03-08", "2021-03-29"], ["2021-04-05", "2021-04-12"]),
-        (pd.bdate_range("2021-03-01", "2021-03-19"), ["2021-03-22", "2021-03-23"]),
-        (pd.date_range("2021-03-01", "2021-03-19"), ["2021-03-20", "2021-03-21"]),
-        (["2021-03-01 22:30", "2021-03-01 23:00", "2021-03-01 23:30"], ["2021-03-02 00:00", "2021-03-02 00:30"]),
-    ],
-)
-def test_steps_ahead_follow_the_calendar_of_the_data(past, future):
-    assert list(rows_ahead(pd.DataFrame({"date": pd.to_datetime(past)}), 2)["date"]) == list(pd.to_datetime(future))
+def test_error_in_writing_names_the_users_path(tmp_path):
+    path = tmp_path / "absent" / "f.nc"
+    with pytest.raises(FileNotFoundError) as error, atomic(path) as scratch:
+        scratch.write_text("")
+    assert error.value.filename == str(path)
 
 
-def test_steps_ahead_of_rounded_decimal_years_do_not_drift():
-    years = (1990 + (np.arange(120) + 0.5) / 12).round(3)
-    assert rows_ahead(pd.DataFrame({"t": years}), 120)["t"].iloc[-1] == pytest.approx(2009 + 11.5 / 12, abs=0.002)
+@pytest.mark.slow
+@pytest.mark.usefixtures("small")
+def test_fit_replaces_a_truncated_fit_and_no_other_hdf5_file(gpzoo):
+    command, out = "fit small.csv --y y --model fixed.py --out f.nc", Path("f.nc")
+    gpzoo(command)
+    whole = out.read_bytes()
+    for length in (0, 5, 100, 300, len(whole) // 2):
+        out.write_bytes(whole[:length])
+        gpzoo(command)
+        assert list(gz.load(out).y) == [1.5, 0.5, 1.25, 2.5]
+    with h5py.File(out, "w") as file:
+        file["mine"] = np.arange(1000)
+    theirs = out.read_bytes()
+    for content in (theirs, theirs[:3000]):
+        out.write_bytes(content)
+        assert "f.nc exists and is not a saved fit" in gpzoo(command, status=2)[1]
+        assert out.read_bytes() == content
 
 
-def test_steps_ahead_are_for_each_group_and_need_no_other_numbers():
-    x = pd.DataFrame({"year": [1.0, 2.0, 1.0], "shop": ["a", "a", "b"]})
-    assert rows_ahead(x, 2).to_dict("list") == {"year": [3, 4, 3, 4], "shop": ["a", "a", "b", "b"]}
-    with pytest.raises(gz.InputError, match="depends on year, price"):
-        rows_ahead(x.assign(price=1.0), 2)
-    with pytest.raises(gz.InputError, match="limit"):
-        rows_ahead(x, 10**9)
+@pytest.mark.slow
+@pytest.mark.usefixtures("small")
+def test_predict_gives_a_row_for_each_row_of_the_file_with_its_other_columns(gpzoo):
+    gpzoo("fit small.csv --y y --model fixed.py --out f.nc")
+    Path("new.csv").write_text("id,t,mean,note\n007,6,-1.50,=1+1\n008,NA,2,a\n009,5,3,\n")
+    out, err = gpzoo("predict f.nc new.csv")
+    header, *rows = (line.split(",") for line in out.splitlines())
+    assert header == ["id", "t", "input_mean", "note", "mean", "sd", "lower", "upper"]
+    assert [row[:4] for row in rows] == [["007", "6", "-1.50", "'=1+1"], ["008", "", "2", "a"], ["009", "5", "3", ""]]
+    assert rows[1][4:] == [""] * 4
+    assert [float(rows[0][4]), float(rows[2][4])] == pytest.approx(gz.load("f.nc").predict([6, 5]).mean)
+    assert "left empty the results of 1 of 3 rows" in err
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("small")
+def test_local_midnights_keep_their_dates_across_a_change_of_the_clocks(gpzoo):
+    days = pd.date_range("2021-03-26", periods=4, tz="Europe/Berlin")
+    pd.DataFrame({"t": days, "y": [1.5, 0.5, 1.25, 2.5]}).to_csv("d.csv", index=False)
+    assert "Europe/Berlin" in gpzoo("fit d.csv --y y --model fixed.py --out f.nc")[1]
+    ahead = gpzoo("predict f.nc --ahead 1")[0]
+    assert ahead.splitlines()[1].startswith("2021-03-30 00:00:00+02:00,")
+    Path("new.csv").write_text("t\n2021-03-30\n")
+    out, err = gpzoo("predict f.nc new.csv")
+    assert out == ahead
+    assert "read in the fit's, Europe/Berlin" in err
+    assert gpzoo("predict f.nc --ahead 1 --freq QS")[0].splitlines()[1].startswith("2021-04-01 00:00:00+02:00,")
+
+
+@pytest.mark.slow
+def test_groups_with_whole_numbers_for_names_go_on_from_their_own_ends(gpzoo):
+    Path("d.csv").write_text("id,t,y\n7,1,1.5\n7,2,0.5\n7,3,1.25\n12,1,2.5\n")
+    Path("m.py").write_text(FIXED.replace('["t"])', '["t"]) * k.Categorical(amplitude=1.0, columns=["id"])'))
+    gpzoo("fit d.csv --y y --model m.py --out f.nc")
+    ahead = pd.read_csv(io.StringIO(gpzoo("predict f.nc --ahead 2")[0]))
+    assert ahead[["id", "t"]].to_dict("list") == {"id": [7, 7, 12, 12], "t": [4, 5, 2, 3]}
+    # One observation, of prior variance 4 and noise variance 0.25, one step back.
+    assert ahead["mean"][2] == pytest.approx(2.5 * 4 * np.exp(-0.5 / 1.5**2) / 4.25)
+
+
+@pytest.mark.filterwarnings("ignore::gpzoo.InputNote")
+def test_choices_of_columns_reach_each_fold_of_a_comparison():
+    rng = np.random.default_rng(0)
+    table = {"subject": np.arange(24) % 3, "Time": rng.uniform(10, 90, 24), "y": rng.normal(size=24)}
+    pd.DataFrame(table).to_csv("d.csv", index=False)
+    options = {"time": "time", "number": ["subject"]}
+    path = gz.plan_comparison("d.csv", "y", "study", folds=2, options=options, solver=gz.Inducing(5), draws=30)
+    assert tomllib.loads(path.read_text())["methods"] == [
+        {"hyper": "ml2", "solver": {"inducing": 5}},
+        {"hyper": "bayes", "solver": {"inducing": 5}, "draws": 30},
+    ]
+    config = read_config(path)
+    (data,) = load(config.datasets[0], config)
+    assert data.forecast
+    train = data.folds[0].train
+    source = gz.suggest(data.x.iloc[train], data.y.iloc[train]).source
+    assert "trend = " in source
+    assert "Categorical" not in source
+
+
+def test_command_line_reaches_for_no_private_name():
+    for path in Path(gz.__file__).with_name("_cli").glob("*.py"):
+        names = {node.attr for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Attribute)}
+        assert {name for name in names if name.startswith("_") and not name.endswith("__")} <= {"_exit"}, path.name

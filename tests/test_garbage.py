@@ -45,15 +45,10 @@ def test_the_command_reuses_large_blocks_unless_the_user_has_tuned_malloc(variab
     assert (int(output.split()[-1]) < 5 * 22) == reused
 
 
-@pytest.mark.parametrize("on", [True, False])
-def test_reading_a_table_leaves_the_collector_as_it_was(tmp_path, on):
-    (tmp_path / "good.csv").write_text("x,y\n1,2\n")
-    (tmp_path / "bad.csv").write_text('x,y\n1,"2\n')
-    gc.enable() if on else gc.disable()
-    try:
-        gz.read_table(tmp_path / "good.csv")
-        with pytest.raises(gz.InputError, match="never closed"):
-            gz.read_table(tmp_path / "bad.csv")
-        assert gc.isenabled() == on
-    finally:
-        gc.enable()
+def test_the_collector_keeps_running_while_a_table_is_read(tmp_path, monkeypatch):
+    (tmp_path / "table.csv").write_text("x,y\n1,2\n")
+    calls = []
+    for name in ("disable", "enable", "freeze", "set_threshold"):
+        monkeypatch.setattr(gc, name, lambda *_, name=name: calls.append(name))
+    assert gz.read_table(tmp_path / "table.csv").to_dict("list") == {"x": [1], "y": [2]}
+    assert calls == []

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._workflow.default_model import suggest
+from gpzoo import suggest
 
 
 def parts(model, kind):
@@ -80,6 +80,45 @@ def test_period_at_irregular_times_in_any_order_and_units():
 @pytest.mark.parametrize("wave", [lambda t: np.sin(2 * np.pi * t / 17), lambda t: t % 17 + 0.5], ids=["sine", "saw"])
 def test_period_is_the_fundamental_even_without_noise(wave):
     assert periods(np.arange(200), wave(np.arange(200))) == pytest.approx([17], rel=0.002)
+
+
+@pytest.mark.parametrize("quarters", [24, 40, 108])
+@pytest.mark.parametrize("freq", ["QS", "QE"])
+def test_quarterly_season_is_exactly_one_year_though_it_grows(quarters, freq):
+    x = pd.DataFrame({"date": pd.date_range("1960", periods=quarters, freq=freq)})
+    level = np.exp(2 * np.arange(quarters) / quarters)
+    y = level * (3 + np.resize([1.2, -0.2, -1.3, 0.3], quarters)) + 0.2 * np.random.default_rng(0).normal(size=quarters)
+    assert [part.period for part in parts(suggest(x, y).model, k.Periodic)] == [1.0]
+
+
+def test_many_like_columns_share_one_lengthscale():
+    rng = np.random.default_rng(0)
+    (smooth,) = parts(suggest(rng.random((30, 60)), rng.normal(size=30)).model, k.Matern)
+    assert (len(smooth.columns), smooth.ard) == (60, False)
+
+
+@pytest.mark.parametrize("name", ["subject", "StoreID", "patient_no"])
+def test_whole_numbers_that_name_groups_are_labels_unless_reversed(name):
+    x = pd.DataFrame({name: np.repeat([308, 309, 330], 6), "dose": np.tile(np.arange(6), 3)})
+    y = np.random.default_rng(0).normal(size=18)
+    chosen = suggest(x, y)
+    assert {part.columns for part in parts(chosen.model, k.Categorical)} == {(name,)}
+    assert {part.columns for part in parts(chosen.model, k.Matern)} == {("dose",)}
+    assert f'--number "{name}"' in str(chosen)
+    assert suggest(x, y, number=[name]).model.kernel.columns == (name, "dose")
+
+
+@pytest.mark.parametrize("unit", [1, pd.Timedelta(minutes=1)], ids=["numbers", "durations"])
+def test_time_is_an_axis_only_if_it_orders_the_rows_unless_reversed(unit):
+    rng = np.random.default_rng(0)
+    x, y = pd.DataFrame({"Time": rng.uniform(10, 90, 30) * unit, "heat": rng.normal(size=30)}), rng.normal(size=30)
+    chosen = suggest(x, y)
+    assert chosen.model.kernel.columns == ("Time", "heat")
+    assert '--time "Time"' in str(chosen)
+    assert "trend" in suggest(x, y, time="Time").source
+    assert "trend" in suggest(x.sort_values("Time"), y).source
+    assert "trend" not in suggest(x.sort_values("Time"), y, number="Time").source
+    assert "trend" in suggest(x.assign(Time=rng.permutation(30) * unit), y).source
 
 
 def test_week_and_year_in_daily_data_from_two_shops():

@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from gpzoo import InputError, read_table
+from gpzoo import InputError, InputNote, read_table
 from gpzoo._workflow.tables import load_like, load_xy
 from gpzoo._workflow.tables import options as _options
 from gpzoo._workflow.tables import sources as _sources
@@ -77,6 +77,8 @@ SAME = {
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "padded with NUL, and ended by Ctrl-Z": CLEAN + "\0" * 40 + "\x1a",
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "gzip": gzip.compress(CLEAN.encode()),
     "crlf": edited(CLEAN, ("\n", "\r\n")),
@@ -92,6 +94,8 @@ SAME = {
     "export details": "Exported,2024-01-01\nRows,4\n\n" + CLEAN,
     "groups above the header": "When,Where,What,\n" + CLEAN,
     "units below the header": edited(CLEAN, ("units\n", "units\n,,[EUR],[1]\n")),
+    "units without brackets": edited(CLEAN, ("units\n", "units\nYYYY-MM-DD,Name of the town,EUR,10^3 t\n")),
+    "flags": edited(CLEAN, ("987.25", "987.25*"), (",7\n", ",7 #\n")),
     "total": CLEAN + "Total,,3218.25,14257\n",
     "footnote": CLEAN + "\nSource: our own books\n",
     "header repeated": edited(CLEAN, ("12000\n", "12000\ndate,site,price,units\n")),
@@ -152,7 +156,7 @@ def test_parquet_keeps_its_index_of_dates(tmp_path):
     "form",
     [
         *["%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m/%d/%y", "%d-%b-%y", "%d %B %Y"],
-        *["%b %d, %Y", "%A, %d %B %Y", "%Y%m%d", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"],
+        *["%b %d, %Y", "%A, %d %B %Y", "%Y%m%d", "%Y-%m-%dT%H:%M:%S", "%m/%d/%Y %I:%M %p"],
     ],
 )
 def test_spellings_of_a_date(save, form):
@@ -169,7 +173,7 @@ def test_spellings_of_a_date(save, form):
         (["2020-W53", "2021-W01"], ["2020-12-28", "2021-01-04"]),
         (["202103", "202104"], ["2021-03-01", "2021-04-01"]),
         (["44259", "44259.5"], ["2021-03-04 00:00", "2021-03-04 12:00"]),
-        (["2021-03-28 01:30+01:00", "2021-03-28 03:30+0200"], ["2021-03-28 00:30", "2021-03-28 01:30"]),
+        (["2021-03-28 01:30+01:00", "2021-03-28 03:30+0200"], ["2021-03-28 00:30Z", "2021-03-28 01:30Z"]),
     ],
 )
 def test_months_quarters_weeks_and_zones(save, cells, dates):
@@ -327,6 +331,9 @@ def test_columns_named_by_numbers(save):
         ("a,y\n1,2\n", {"seperator": ";"}, 'Did you mean "separator"'),
         ("a,y\n1,2\n", {"separator": ";;"}, "one character"),
         ("a,y\n1,2\n", {"encoding": "klingon"}, "Unknown encoding"),
+        ("a,y\n1,2\n", {"timezone": "Europe/Pari"}, 'Did you mean "Europe/Paris"'),
+        ("a,y\n1,2\n", {"time": "y"}, "Unknown input column for the time"),
+        ("a,y\n1,2\n", {"number": "b"}, 'Unknown column "b"'),
         ("a,y\n1,2\n", {"header": 9}, "past the end"),
         ("a,y\n1," + "A" * 100_001, {}, "limit of 100,000 characters"),
         ("a,y\n1," + "A" * 200_000, {}, "limit of 100,000 characters"),
@@ -359,16 +366,110 @@ def test_limits_apply_after_decompression(save, monkeypatch):
 
 
 def test_new_inputs_take_the_names_and_labels_of_the_training_data(save):
-    x, notes = load_like(save("PRICE,Site,other,Year,Month\n5,new  york,?,2022,2\n6,NA,?,2022,3\n,Bern,?,2022,4\n"), X)
+    x, whole, notes = load_like(
+        save("PRICE,Site,other,Year,Month\n5,new  york,?,2022,2\n6,NA,?,2022,3\n,Bern,?,2022,4\n"), X
+    )
     assert x.to_dict("list") == {
         "date": list(pd.to_datetime(["2022-02-01", "2022-03-01"])),
         "site": ["New York", "NA"],
         "price": [5, 6],
     }
     assert 'has not seen: "Bern", "NA"' in notes[0]
-    assert "dropped 1 of 3 rows" in notes[1]
+    assert "left empty the results of 1 of 3 rows" in notes[1]
+    assert list(whole) == ["date", "price", "site", "other", "Year", "Month"]
+    assert list(whole["Month"]) == ["2", "3", "4"]
     with pytest.raises(InputError, match='"date" holds numbers, but the fit had dates'):
         load_like(save("date,site,price\n2022.5,Bern,1\n"), X)
+
+
+def test_new_inputs_keep_their_empty_rows_in_place(save):
+    x, whole, _ = load_like(save("Prices\n\nprice,b\n,\n1,a\n\n,\n3,c\n,\n"), X[["price"]])
+    assert whole["price"].fillna(0).tolist() == [0, 1, 0, 3]
+    assert list(whole.loc[x.index, "b"]) == ["a", "c"]
+
+
+STATION = """\
+Hill Farm
+Location: 450900E 207200N, Lat 51.761 Lon -1.262, 63 metres amsl
+Values that were estimated carry a star.
+Where more than 2 days of a month are missing, the value is ---.
+Sunshine from the automatic sensor carries a #, and the rest is from a glass sphere.
+   yyyy  mm   tmax    tmin      af    rain     sun
+              degC    degC    days      mm   hours
+   2020  10   14.1     7.9       0   185.3     ---
+   2020  11   12.0*    5.8       3    49.7     ---
+   2020  12    8.1    -2.7*      ---  90.1    48.2#
+   2021   1    6.4     1.0      13   101.5    50.3#  Provisional
+   2021   2    9.0     2.6       8    60.0    77.0#  Provisional
+"""
+
+
+@pytest.mark.parametrize("text", [STATION, STATION + "Site closed\n", STATION.replace("48.2#", "48.2#  Not checked")])
+def test_station_file_with_prose_units_flags_and_remarks(save, text):
+    with pytest.warns(InputNote) as notes:
+        table = read_table(save(text))
+    assert table.fillna(-1).to_dict("list") == {
+        "date": list(pd.date_range("2020-10", periods=5, freq="MS")),
+        "tmax": [14.1, 12, 8.1, 6.4, 9],
+        "tmin": [7.9, 5.8, -2.7, 1, 2.6],
+        "af": [0, 3, -1, 13, 8],
+        "rain": [185.3, 49.7, 90.1, 101.5, 60],
+        "sun": [-1, -1, 48.2, 50.3, 77],
+    }
+    said = " ".join(str(note.message) for note in notes)
+    assert '"tmax" has 1 value flagged "*"' in said
+    assert '"sun" has 3 values flagged "#"' in said
+    assert "words after the values" in said
+    assert list(load_xy(save(text), "tmax", "date")[1]) == list(table["tmax"])
+
+
+def test_row_of_units_with_the_pattern_of_the_date(save):
+    text = (
+        "Year, Month, Day,     Extent, Source Data\n"
+        "YYYY,    MM,  DD, 10^6 sq km, The files that each value came from\n"
+        "1978,    10,  26,     10.231, a.bin\n"
+        "1978,    10,  28,     10.420, b.bin\n"
+    )
+    x, y, _ = load_xy(save(text), "Extent", "date")
+    assert (list(x["date"].astype(str)), list(y)) == (["1978-10-26", "1978-10-28"], [10.231, 10.42])
+
+
+def test_stars_of_a_rating_are_not_flags(save):
+    assert column(save, ["3*", "5*", "3*"]) == (["3*", "5*", "3*"], "")
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "America/Denver", "America/Santiago", "Asia/Kolkata", "UTC"])
+def test_times_with_offsets_keep_their_instant_and_their_local_clock(save, zone):
+    times = pd.date_range("2021-01-01", "2021-12-31", freq="17h", tz=zone)
+    found = pd.DatetimeIndex(column(save, times)[0])
+    assert (found == times).all()
+    assert (found.tz_localize(None) == times.tz_localize(None)).all()
+    assert (found[-1] + pd.Timedelta(days=200)).utcoffset() == (times[-1] + pd.Timedelta(days=200)).utcoffset()
+
+
+def test_offsets_of_no_one_zone_become_utc(save):
+    times, notes = column(save, ["2021-03-01 12:00+09:00", "2021-03-01 12:00-05:00"])
+    assert list(map(str, times)) == ["2021-03-01 03:00:00+00:00", "2021-03-01 17:00:00+00:00"]
+    assert "--timezone" in notes
+
+
+def test_timezone_option_and_parquet_name_the_zone(save, tmp_path):
+    noon = pd.Timestamp("2021-07-01 12:00", tz="Europe/Paris")
+    for cell in ("2021-07-01 12:00", "2021-07-01 10:00Z"):
+        (found,), _ = column(save, [cell], timezone="Europe/Paris")
+        assert (found, str(found.tz)) == (noon, "Europe/Paris")
+    assert "skip or repeat the time in 1 row" in column(save, ["2021-10-31 02:30"], timezone="Europe/Paris")[1]
+    pd.DataFrame({"at": [noon]}).to_parquet(tmp_path / "t.parquet")
+    assert str(read_table(tmp_path / "t.parquet")["at"].dt.tz) == "Europe/Paris"
+
+
+def test_new_times_are_put_on_the_clock_of_the_fit(save):
+    zoned = pd.DataFrame({"at": pd.date_range("2021-01-01", periods=2, tz="Asia/Tokyo")})
+    x, _, notes = load_like(save("at\n2021-03-04\n"), zoned)
+    assert str(x["at"].iloc[0]) == "2021-03-04 00:00:00+09:00"
+    assert "read in the fit's, Asia/Tokyo" in notes[0]
+    path = save("at\n2021-03-04 09:00+09:00\n")
+    assert str(load_like(path, X[["date"]].set_axis(["at"], axis=1)).x["at"].iloc[0]) == "2021-03-04 00:00:00"
 
 
 def test_reading_does_not_import_jax(save):

@@ -97,7 +97,7 @@ def test_broken_model_file_names_the_place(tmp_path, source, message):
     if source:
         (tmp_path / "mine.py").write_text(source)
     with pytest.raises(gz.InputError, match=message):
-        zoo._load_model(tmp_path / "mine.py")
+        zoo.model(tmp_path / "mine.py")
 
 
 @pytest.mark.parametrize("name", ["peptides", "peptide_composition"])

@@ -1,4 +1,8 @@
-"""Gaussian-process models, fitted by empirical or by full Bayes."""
+"""Gaussian-process models, fitted by empirical or by full Bayes.
+
+Declare a model with `GP`, from `kernels` and `likelihoods`, or let `suggest` choose one. `fit` gives a `Fit`, whose
+`predict` gives a `Prediction`. `run` carries out a whole study, and `zoo` has models and data sets to start from.
+"""
 
 # Names are imported on first use, so that `gpzoo --help` does not wait for JAX.
 import importlib
@@ -6,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.version import VERSION
+from gpzoo._workflow.notes import InputNote
 
 if TYPE_CHECKING:
     from gpzoo import bases, kernels, likelihoods, machines, means, plots, zoo
@@ -19,10 +24,15 @@ if TYPE_CHECKING:
     from gpzoo._runtime.process import dedicate_process
     from gpzoo._sklearn import GPClassifier as GPClassifier
     from gpzoo._sklearn import GPRegressor as GPRegressor
+    from gpzoo._workflow.ahead import rows_ahead
     from gpzoo._workflow.calibration import calibrate
+    from gpzoo._workflow.compare import plan_comparison
+    from gpzoo._workflow.cost import estimate_seconds
+    from gpzoo._workflow.default_model import Suggestion, suggest
     from gpzoo._workflow.launch import run
+    from gpzoo._workflow.predict_table import predict_table
     from gpzoo._workflow.report import report
-    from gpzoo._workflow.tables import read_table
+    from gpzoo._workflow.tables import read_table, read_xy
 
 __version__ = VERSION
 
@@ -34,11 +44,14 @@ __all__ = [
     "HilbertSpace",
     "Inducing",
     "InputError",
+    "InputNote",
     "Prediction",
+    "Suggestion",
     "about",
     "bases",
     "calibrate",
     "dedicate_process",
+    "estimate_seconds",
     "fit",
     "keep_compiled",
     "kernels",
@@ -46,10 +59,15 @@ __all__ = [
     "load",
     "machines",
     "means",
+    "plan_comparison",
     "plots",
+    "predict_table",
     "read_table",
+    "read_xy",
     "report",
+    "rows_ahead",
     "run",
+    "suggest",
     "zoo",
 ]
 
@@ -61,15 +79,22 @@ _HOMES = {
     "HilbertSpace": "_inference.solvers",
     "Inducing": "_inference.solvers",
     "Prediction": "_posterior.prediction",
+    "Suggestion": "_workflow.default_model",
     "about": "_core.parameters",
     "calibrate": "_workflow.calibration",
     "dedicate_process": "_runtime.process",
-    "report": "_workflow.report",
+    "estimate_seconds": "_workflow.cost",
     "fit": "_fit.fitting",
     "keep_compiled": "_runtime.cache",
     "load": "_fit.result",
+    "plan_comparison": "_workflow.compare",
+    "predict_table": "_workflow.predict_table",
     "read_table": "_workflow.tables",
+    "read_xy": "_workflow.tables",
+    "report": "_workflow.report",
+    "rows_ahead": "_workflow.ahead",
     "run": "_workflow.launch",
+    "suggest": "_workflow.default_model",
 }
 
 if not TYPE_CHECKING:

@@ -30,7 +30,24 @@ _FOLDERS = {
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A table and its provenance. `units` has an entry for each column whose unit is known."""
+    """One of the zoo's tables, with its provenance.
+
+    Attributes:
+        name: Its name in the zoo.
+        x: The inputs. A column called `date` holds dates.
+        y: The target.
+        title: What the data are, in one line.
+        source: Where this copy was taken from.
+        credit: Who collected the data.
+        licence: The terms under which this copy may be used.
+        units: The unit of each column for which one is known.
+        notes: Any cleaning that was done.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> gz.zoo.dataset("nile").credit
+        'Cobb (1978)'
+    """
 
     name: str
     x: pd.DataFrame = field(repr=False)
@@ -44,28 +61,74 @@ class Dataset:
 
 
 def models() -> dict[str, str]:
-    """The name and a one-line description of each model."""
+    """List the zoo's models, as a dict from each name to a description of one line.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> gz.zoo.models()["linear"]
+        'Bayesian linear regression, written as a Gaussian process'
+    """
     docstrings = {name: ast.get_docstring(ast.parse(path.read_bytes())) for name, path in _entries("models").items()}
     return {name: (text or "").partition("\n")[0].removesuffix(".") for name, text in docstrings.items()}
 
 
 def datasets() -> dict[str, str]:
-    """The name and title of each data set."""
+    """List the zoo's data sets, as a dict from each name to a title.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> gz.zoo.datasets()["iris"]
+        'Three species of iris'
+    """
     return {name: _toml(folder / "dataset.toml")["title"] for name, folder in _entries("datasets").items()}
 
 
 def experiments() -> dict[str, str]:
-    """The name and title of each experiment."""
+    """List the experiments that `run` takes by name, as a dict from each name to a title.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> "co2" in gz.zoo.experiments()
+        True
+    """
     return {name: _toml(path).get("title", "") for name, path in _entries("experiments").items()}
 
 
-def model(name: str) -> GP:
-    """The bundled model of that name."""
-    return _model_in_file(_path("models", name))
+def model(name: str | os.PathLike[str]) -> GP:
+    """Load one of the zoo's models, or the model in a file of your own.
+
+    Args:
+        name: A name from `models()`, or the path of a `.py` file that defines `model = gz.GP(...)`. The file is run
+            as Python, so load only files that you trust.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> type(gz.zoo.model("poisson").likelihood).__name__
+        'Poisson'
+    """
+    given = os.fspath(name)
+    path = Path(given) if given.lower().endswith(".py") else _path("models", given)
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from error
+    return _evaluate(source, str(path))
+
+
+_load_model = model
 
 
 def dataset(name: str) -> Dataset:
-    """The bundled data set of that name."""
+    """Load one of the zoo's data sets.
+
+    Args:
+        name: A name from `datasets()`.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> gz.zoo.dataset("iris").x.shape
+        (150, 4)
+    """
     import pandas as pd
 
     folder = _path("datasets", name)
@@ -94,20 +157,6 @@ def _path(folder: str, name: str) -> Path:
     if name not in entries:
         raise unknown(_FOLDERS[folder][0], name, entries)
     return entries[name]
-
-
-def _load_model(name_or_path: str | os.PathLike[str]) -> GP:
-    """A bundled model, or the `model` that a user's Python file defines."""
-    given = os.fspath(name_or_path)
-    return _model_in_file(Path(given)) if given.lower().endswith(".py") else model(given)
-
-
-def _model_in_file(path: Path) -> GP:
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from error
-    return _evaluate(source, str(path))
 
 
 def _evaluate(source: str | bytes, filename: str) -> GP:

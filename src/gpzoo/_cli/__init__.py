@@ -7,26 +7,20 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from gpzoo import InputError, InputNote, dedicate_process
 from gpzoo._cli import interrupt
 from gpzoo._cli.arguments import parse
-from gpzoo._cli.output import say
-from gpzoo._core.errors import InputError
-from gpzoo._runtime.process import dedicate_process
+from gpzoo._cli.output import say, show_warning
 
 __all__ = ["main"]
 
-_MODULES = {
-    "list": "list",
-    "run": "run",
-    "report": "run",
-    "compare": "compare",
-    "fit": "fit",
-    "predict": "predict",
-}
-
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit statuses: 0 done, 1 a fit or a write failed, 2 bad input, 130 interrupted, 141 output closed early."""
+    """Run the command with these arguments, or else the process's own, and return its exit status.
+
+    The status is 0 when done, 1 if a fit or a write failed, 2 for bad input, 130 after Ctrl-C, and 141 if the reader of
+    the output closed it early.
+    """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # "CO₂" must not be fatal on a narrow console
@@ -37,8 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             arguments = parse(argv)
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-                module = importlib.import_module(f"gpzoo._cli.{_MODULES[arguments.command]}")
+                warnings.showwarning = show_warning
+                warnings.simplefilter("always", InputNote)
+                name = "run" if arguments.command == "report" else arguments.command
+                module = importlib.import_module(f"gpzoo._cli.{name}")
                 return int(getattr(module, f"{arguments.command}_command")(arguments))
         finally:
             sys.stdout.flush()

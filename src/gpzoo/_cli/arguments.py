@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import gpzoo
-from gpzoo._core.errors import InputError
+from gpzoo import InputError
 
-_READING = ("separator", "decimal", "date_order", "encoding", "sheet", "header", "names", "missing", "keep", "text")
-SAMPLER_ONLY = ("chains", "draws", "warmup", "target_accept")
+_READING = ("separator", "decimal", "date_order", "timezone", "encoding", "sheet", "header", "names", "missing", "keep")
+_ROLES = ("text", "number", "time")
+SAMPLER_ONLY = ("sampler", "chains", "draws", "warmup", "target_accept")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,13 +35,12 @@ def _probability(text: str) -> float:
     raise argparse.ArgumentTypeError(f'expected a number between 0 and 1, not "{text}"')
 
 
-def _solver(text: str) -> str | dict[str, int]:
-    """A solver as a study's TOML writes it."""
+def _solver(text: str) -> "str | gpzoo.Inducing | gpzoo.HilbertSpace":
     name, colon, size = text.lower().replace("-", "_").partition(":")
     if name in ("auto", "dense", "grid", "features", "state_space") and not colon:
         return name
     if name in ("inducing", "hilbert_space") and colon:
-        return {name: _at_least(1)(size)}
+        return (gpzoo.Inducing if name == "inducing" else gpzoo.HilbertSpace)(_at_least(1)(size))
     raise argparse.ArgumentTypeError(
         f'expected auto, dense, grid, features, state_space, inducing:M or hilbert_space:M, not "{text}"'
     )
@@ -61,6 +61,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--separator", metavar="CHAR", help='one character, "tab" or "space"')
     add("--decimal", metavar="MARK", help='"." or ","')
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 03/04/2021")
+    add("--timezone", metavar="NAME", help="the zone of the file's times, such as Europe/Paris")
     add("--encoding", metavar="NAME", help="for text that is not UTF-8, UTF-16 or Windows-1252")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--header", type=_at_least(1), metavar="LINE", help="the line that names the columns")
@@ -76,12 +77,15 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
     add("--y", required=True, metavar="COLUMN", help="the column to predict")
     add("--x", action=_Columns, nargs="+", metavar="COLUMNS", help="the inputs, as a,b,c (default: every other column)")
     add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen from the data)")
+    add("--time", metavar="COLUMN", help="the input that is the time (default: dates, or a column named like time)")
+    add("--number", action=_Columns, nargs="+", metavar="COLUMNS", help="plain numbers: not the time, or groups")
     add("--transform", choices=["log"], help="model log y: for a season that grows with the level")
     add = parser.add_argument_group("inference").add_argument
     add("--latent", choices=["exact", "laplace", "ep", "mcmc"], help="default: the likelihood's own")
-    add("--solver", type=_solver, default="auto", help="an exact one by name, or inducing:M or hilbert_space:M")
+    add("--solver", type=_solver, help="an exact one by name, or inducing:M or hilbert_space:M")
     add("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
     add("--restarts", type=_at_least(1), metavar="N", help="starting points for the optimiser")
+    add("--sampler", choices=["auto", "nuts", "population", "emulator"], help="for full Bayes (default: auto)")
     add("--chains", type=_at_least(1), metavar="N", help="default: 4")
     add("--draws", type=_at_least(1), metavar="N", help="draws in each chain")
     add("--warmup", type=_at_least(1), metavar="N", help="warm-up steps in each chain")
@@ -136,6 +140,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     predict.add_argument("fit", metavar="FIT.nc")
     predict.add_argument("file", nargs="?", metavar="FILE", help="a table of inputs")
     predict.add_argument("--ahead", type=_at_least(1), metavar="N", help="forecast N steps past the last time instead")
+    predict.add_argument("--freq", metavar="STEP", help="for --ahead: a pandas offset such as B or 15min, or a number")
     predict.add_argument("--prob", type=_probability, default=0.95, metavar="P", help="of the interval (default: 0.95)")
     predict.add_argument("--component", metavar="NAME", help="predict one named term of the kernel")
     predict.add_argument("--model", metavar="PY", help="the model file, if the fit holds a function or class of yours")
@@ -145,13 +150,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return _given(arguments, _READING)
+    """The options of `read_table` that were given."""
+    return _given(arguments, _READING + _ROLES)
 
 
 def fit_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The settings of inference that were given, apart from the solver and the seed."""
-    return _given(arguments, ("latent", "restarts", *SAMPLER_ONLY))
+    """The arguments of `fit` that were given, apart from `hyper`."""
+    return _given(arguments, ("latent", "solver", "seed", "restarts", *SAMPLER_ONLY))

@@ -1,18 +1,16 @@
 """`gpzoo fit`."""
 
+import dataclasses
 import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import h5py
+import pandas as pd
 
 import gpzoo as gz
-from gpzoo._cli.arguments import SAMPLER_ONLY, fit_settings
-from gpzoo._cli.output import make_folder, say
-from gpzoo._cli.setup import choose_model, minutes_needed, read_data, solver_of
-from gpzoo._core.errors import FitWarning, InputError
-from gpzoo._fit.fitting import check_settings
+from gpzoo._cli.arguments import SAMPLER_ONLY, fit_settings, reading_options
+from gpzoo._cli.output import say
 
 _PATIENCE = 5  # minutes of one core
 _HYPER = {"bayes": "full Bayes", "ml2": "empirical Bayes", "map": "MAP", "loo": "leave-one-out cross-validation"}
@@ -21,37 +19,62 @@ _HYPER = {"bayes": "full Bayes", "ml2": "empirical Bayes", "map": "MAP", "loo": 
 def fit_command(arguments: Namespace) -> int:
     gz.keep_compiled()
     out = Path(arguments.out)
-    if out.exists() and not _may_replace(out):
-        raise InputError(f"{out} exists and is not a saved fit, so gpzoo will not overwrite it. Give another --out.")
-    x, y = read_data(arguments)
-    model = choose_model(arguments, x, y, out.with_name(f"{out.stem}_model.py"))
-    make_folder(out.parent)
-    settings: dict[str, Any] = fit_settings(arguments) | {"solver": solver_of(arguments), "seed": arguments.seed}
-    minutes = minutes_needed(model, x, y, arguments)
-    hyper = arguments.hyper or "bayes"
-    needs_sampling = any(name in settings for name in SAMPLER_ONLY)
-    if not arguments.hyper and not needs_sampling and minutes["bayes"] > _PATIENCE:
-        hyper = "ml2"
-        say(f"Full Bayes may take {minutes['bayes']:,.0f} minutes on these data. Ask for it with --hyper bayes.")
-    latent = check_settings(model, hyper=hyper, **settings)
-    if (expected := minutes.get(hyper, minutes["ml2"])) > 2 * _PATIENCE:
-        quicker = "--solver inducing:200" if latent in ("exact", "laplace") else "--latent laplace"
-        say(f"This fit may take {expected:,.0f} minutes. An approximation is quicker: {quicker}")
+    _make_room(out)
+    x, y = gz.read_xy(arguments.file, arguments.y, arguments.x, **reading_options(arguments))
+    say(f'Read {len(y):,} row{"s" * (len(y) > 1)} of "{y.name}" and {x.shape[1]} input{"s" * (x.shape[1] > 1)}.')
+    model = _choose_model(arguments, x, y, out.with_name(f"{out.stem}_model.py"))
+    settings = fit_settings(arguments)
+    hyper = _choose_hyper(arguments.hyper, model, x, y, settings)
     say(f"Fitting by {_HYPER[hyper]}.")
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)  # The fit keeps them, and they are printed with it.
+        warnings.simplefilter("ignore", gz.FitWarning)  # The fit keeps them, and they are printed with it.
         fit = gz.fit(model, x, y, hyper=hyper, progress=True, **settings)
     fit.save(out)
     print(f"{fit}\n\nSaved: {out}")
     return 0
 
 
-def _may_replace(path: Path) -> bool:
-    """Whether a file is empty or an earlier fit."""
+def _make_room(out: Path) -> None:
+    """Before any work, refuse a path that cannot take the fit, or that holds something of the user's."""
+    if out.exists() and not (out.is_file() and _is_fit(out)):
+        raise gz.InputError(f"{out} exists and is not a saved fit, so gpzoo will not overwrite it. Give another --out.")
     try:
-        if path.is_file() and path.stat().st_size == 0:
-            return True
-        with h5py.File(path) as file:
-            return "gpzoo_format" in file.attrs
-    except OSError:
-        return False
+        out.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise gz.InputError(f"Cannot make the folder {out.parent}: {error.strerror}. Give another --out.") from error
+
+
+def _is_fit(path: Path) -> bool:
+    """Whether a file is a saved fit, or what is left of one that was cut short, which HDF5 would refuse to open.
+
+    A fit names its format among its first attributes. A file that ends before them holds no data to lose.
+    """
+    with path.open("rb") as file:
+        start = file.read(4096)
+    is_hdf5 = b"\x89HDF\r\n\x1a\n".startswith(start[:8])
+    return is_hdf5 and (b"gpzoo_format" in start or len(start) < 256)
+
+
+def _choose_model(arguments: Namespace, x: pd.DataFrame, y: pd.Series, file: Path) -> gz.GP:
+    """The model that was asked for, or else one chosen from the data, explained, and written to `file`."""
+    if arguments.model not in (None, "auto"):
+        model = gz.zoo.model(arguments.model)
+        return dataclasses.replace(model, transform=arguments.transform) if arguments.transform else model
+    suggestion = gz.suggest(x, y, arguments.transform)
+    say(f"{suggestion}\nTo change it, edit {suggestion.save(file)} and pass it with --model.")
+    return suggestion.model
+
+
+def _choose_hyper(asked: str | None, model: gz.GP, x: pd.DataFrame, y: pd.Series, settings: dict[str, Any]) -> str:
+    """The method that was asked for, or else full Bayes unless that would be slow. A long wait is announced."""
+    hyper = asked or "bayes"
+    minutes = gz.estimate_seconds(model, x, y, hyper=hyper, **settings) / 60
+    if not asked and minutes > _PATIENCE and not any(name in settings for name in SAMPLER_ONLY):
+        say(f"Full Bayes may take {minutes:,.0f} minutes on these data. Ask for it with --hyper bayes.")
+        return _choose_hyper("ml2", model, x, y, settings)
+    if minutes > 2 * _PATIENCE:
+        latent = settings.get("latent", model.likelihood.methods[0])
+        quicker = "--solver inducing:200" if latent in ("exact", "laplace") else "--latent laplace"
+        advice = "" if isinstance(settings.get("solver"), gz.Inducing) else f" An approximation is quicker: {quicker}"
+        say(f"This fit may take {minutes:,.0f} minutes.{advice}")
+    return hyper

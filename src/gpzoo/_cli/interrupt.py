@@ -13,7 +13,10 @@ pressed = threading.Event()
 
 
 def answer_ctrl_c() -> None:
-    """KeyboardInterrupt is not enough: JAX's callbacks swallow or wrap it, and a compiling thread outlasts it."""
+    """Install a handler that raises KeyboardInterrupt, and ends the process if it is still there a little later.
+
+    The exception alone is not enough: JAX's callbacks swallow or wrap it, and a compiling thread outlasts it.
+    """
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _stop)
 

@@ -7,35 +7,27 @@ import os
 import platform
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8  # glibc's malloc.h
 
 dedicated = threading.Event()
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and no garbage, which the collector would look over again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def import_for_good(name: str) -> None:
-    """In a process of gpzoo's own, import a module, and keep all that exists by then from the garbage collector.
+    """Import a module with the garbage collector off, and exempt everything that exists by then from collection.
 
-    The libraries' objects live to the end, and looking them over costs a second on the way in and again on the way out.
+    The libraries' objects live until the process ends, and scanning them costs a second at import and another at
+    exit. This affects the whole process, so it is only for one that is dedicated to gpzoo.
     """
     if name not in sys.modules:
-        with collector_paused():
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
             importlib.import_module(name)
             gc.freeze()
+        finally:
+            if was_on:
+                gc.enable()
 
 
 def dedicate_process() -> None:
@@ -43,7 +35,13 @@ def dedicate_process() -> None:
 
     The C allocator then reuses large blocks, which can halve the time of a fit to a very long series. `run` keeps
     compiled code on disk, and hides the imported libraries from the garbage collector. These settings outlast any one
-    fit, so gpzoo makes them only when asked.
+    fit, so gpzoo makes them only when asked. Call this once, at the start of a script that does nothing else.
+
+    Example:
+        >>> import subprocess, sys
+        >>> script = "import gpzoo as gz; gz.dedicate_process(); print(len(gz.zoo.models()) > 0)"
+        >>> subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+        'True'
     """
     dedicated.set()
     _keep_freed_memory()

@@ -16,6 +16,8 @@ _CLASS_NAME = re.compile(r"\b(class|label|species|category|type|group|digit|cult
 
 
 class Choice(NamedTuple):
+    """A likelihood's class, the reason for it, and the source of its arguments."""
+
     family: str
     reason: str
     working: Floats
@@ -24,7 +26,7 @@ class Choice(NamedTuple):
 
 
 def choose_likelihood(y: pd.Series, order: Floats | None, transform: str | None) -> Choice:
-    """`order` is the value of the only input, where there is only one."""
+    """Tell real numbers, counts and classes apart. `order` holds the only input's values, where there is only one."""
     name = quoted("y" if y.name is None else str(y.name))
     numeric = y.dtype.kind in "iuf"
     if y.dtype.kind in "mM":

@@ -1,7 +1,8 @@
 """Find the periods of a series.
 
 A period is accepted where its harmonics lower the BIC of a regression that already has a cubic trend and the last few
-values. Without those lags, any series that wanders would seem to have a long period.
+values. Without those lags, any series that wanders would seem to have a long period. But the lags can themselves
+predict a season of only a few steps, such as that of quarterly data, so a short calendar season has a test of its own.
 """
 
 from collections.abc import Sequence
@@ -14,12 +15,15 @@ from scipy import optimize, signal
 from gpzoo._core.parameters import Floats
 
 _LAGS = 3
+_MOST_LAGS = 10
 _HARMONICS = 6
 _MARGIN = 6.0  # "strong" evidence, in the words of Kass and Raftery (1995)
 _MOST_POINTS = 20_000
 
 
 class Period(NamedTuple):
+    """A cycle: its length in units of time, whether the calendar fixes that, and how many sine waves describe it."""
+
     length: float
     is_calendar: bool
     harmonics: int
@@ -40,17 +44,20 @@ class Series:
         self.trend = np.polynomial.legendre.legvander(1 - 2 * self.time / self.time[0], 3 if len(self.y) > 30 else 1)
 
     def waves(self, periods: Sequence[Period]) -> Floats:
+        """A cosine and a sine for each harmonic of each period, as columns."""
         angles = [2 * np.pi * k * self.time / p.length for p in periods for k in range(1, p.harmonics + 1)]
         columns = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
         return np.column_stack(columns) if columns else np.zeros((len(self.y), 0))
 
     def residual(self, periods: Sequence[Period], lags: int = 0) -> Floats:
+        """What is left after a regression on the trend, these periods and the last `lags` values."""
         n = len(self.y)
         past = [self.y[lags - lag : n - lag, None] / self.y.std() for lag in range(1, lags + 1)]
         design = np.hstack([self.trend[lags:], self.waves(periods)[lags:], *past])
         return np.asarray(self.y[lags:] - design @ np.linalg.lstsq(design, self.y[lags:], rcond=1e-8)[0])
 
     def bic(self, periods: Sequence[Period], lags: int = _LAGS) -> float:
+        """The Bayesian information criterion of that regression, corrected for small samples. Lower is better."""
         n = len(self.y) - lags
         size = 2 * sum(period.harmonics for period in periods)
         spare = n - size - self.trend.shape[1] - lags
@@ -67,14 +74,18 @@ def find_periods(series: Series, calendar: Sequence[float]) -> list[Period]:
     if len(series.y) < 12:
         return []
     span = -series.time[0]
-    candidates = [(length, True) for length in calendar if 2.5 * series.step < length < (span + series.step) / 1.9]
+    seasons = [length for length in calendar if 2.5 * series.step < length < (span + series.step) / 1.9]
+    short = [Period(length, True, _most_harmonics(series, length)) for length in seasons]
+    found = [period for period in short if period.length < (_MOST_LAGS + 1) * series.step and _is_plain(series, period)]
+    candidates = [(length, True) for length in seasons if length not in [period.length for period in found]]
     # A peak may be a harmonic, so its multiples are tried too.
     multiples = sorted({peak * multiple for peak in _peaks(series) for multiple in (1, 2, 3)})
     free = [_refined(series, length) for length in multiples if length < span / 2.8]
-    free = [length for length in free if all(abs(span / length - span / known) > 0.5 for known, _ in candidates)]
+    free = [length for length in free if all(abs(span / length - span / known) > 0.5 for known in seasons)]
+    # A season that changes leaves traces at its harmonics and small multiples, which are not cycles of their own.
+    free = [length for length in free if all(length > 3.5 * period.length for period in found)]
     # Any smooth series has a few swings of about one length.
     candidates += [(length, False) for length in free if length < span / 8 or _leftover(series, length) < 0.3]
-    found: list[Period] = []
     while candidates:
         options = [
             Period(length, is_calendar, count)
@@ -85,13 +96,29 @@ def find_periods(series: Series, calendar: Sequence[float]) -> list[Period]:
         if not score < series.bic(found) - _MARGIN:
             break
         # Three lags do not whiten a series that is smooth and noisy, so a weak period must also beat a longer memory.
-        lags = int(np.clip(len(series.y) // 20, _LAGS, 10))
+        lags = int(np.clip(len(series.y) // 20, _LAGS, _MOST_LAGS))
         if _leftover(series, best.length) > 0.1 and series.bic([*found, best], lags) > series.bic(found, lags):
             break
         found.append(best)
         # What one period leaves behind is mostly its own side bands, so only the calendar may add another.
         candidates = [(length, True) for length, exact in candidates if exact and abs(length / best.length - 1) > 0.2]
-    return sorted(found, reverse=True) or _loose_cycle(series)
+    return sorted(found, reverse=True) or [_as_season(series, cycle, seasons) for cycle in _loose_cycle(series)]
+
+
+def _is_plain(series: Series, period: Period) -> bool:
+    """Whether a period explains much of the change from each value to the next, which no trend or wandering does."""
+    change = np.diff(series.y)
+    design = np.column_stack([np.ones(len(change)), np.diff(series.waves([period]), axis=0)])
+    coefficients, _, rank, _ = np.linalg.lstsq(design, change, rcond=1e-3)
+    gain = (len(change) - rank) * np.log(change.var() / (change - design @ coefficients).var())
+    # Differencing white noise doubles its power at the shortest periods, so the bar is twice the usual one.
+    return bool(gain > 2 * ((rank - 1) * np.log(len(change)) / 2 + _MARGIN))
+
+
+def _as_season(series: Series, cycle: Period, seasons: Sequence[float]) -> Period:
+    """A loose cycle that is about as long as a season of the calendar is that season, with a shape that changes."""
+    length = next((length for length in seasons if abs(cycle.length / length - 1) < 0.05), None)
+    return cycle if length is None else Period(length, True, _most_harmonics(series, length), keeps_phase=False)
 
 
 def _leftover(series: Series, length: float) -> float:
@@ -139,6 +166,7 @@ def _peaks(series: Series) -> list[float]:
 
 
 def _refined(series: Series, length: float) -> float:
+    """The period near `length` that leaves the least variance."""
     count = min(3, _most_harmonics(series, length))
     width = 0.25 / -series.time[0]
     best = optimize.minimize_scalar(

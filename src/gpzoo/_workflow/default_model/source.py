@@ -16,6 +16,7 @@ def about(median: float) -> str:
 
 
 def call(kernel: str, *, columns: list[str], name: str, **arguments: str | None) -> str:
+    """The source of a call to a kernel's class. Arguments are given as source, and left out if None."""
     given = [f"{key}={value}" for key, value in arguments.items() if value is not None]
     names = [json.dumps(column, ensure_ascii=not column.isprintable()) for column in columns]
     listed = ", ".join(names)
@@ -48,6 +49,7 @@ class Draft:
         return name if name not in self.terms else f"{name}_{len(self.terms)}"
 
     def source(self, family: str, remarks: list[str], **settings: str | None) -> str:
+        """The whole model file: the sum of the terms, under the likelihood `family`."""
         blocks = [f"{_comment(reason)}\n{name} = {expression}" for name, (expression, reason) in self.terms.items()]
         arguments = [" + ".join(self.terms), f"lk.{family}({self.likelihood_arguments})"]
         arguments += [f'{key}="{value}"' for key, value in settings.items() if value]

@@ -28,13 +28,14 @@ class Timeline:
 
 
 def read_timeline(x: pd.DataFrame, name: str, y: Floats) -> Timeline:
+    """Choose the unit of the column `name`, and look for periods of y along it."""
     unit = None if kind_of(x[name]) == "number" else _unit(x[name])
     encoder = Encoder(x[[name]], unit or "year")
     time = encoder.matrix(encoder.select([name], False, "The time"))[:, 0]
     if unit is not None:
         calendar = {SECONDS[period] / SECONDS[unit]: word for period, word in _CALENDAR.items()}
     else:
-        in_years = re.search(r"\b(year|yr|date)\b", fold_name(name)) and time.min() > 1000 and time.max() < 3000
+        in_years = re.search(r"\b(year|yr|date|time|t)\b", fold_name(name)) and time.min() > 1000 and time.max() < 3000
         calendar = {1.0: "yearly"} if in_years else {}
     series = Series(time, y)
     return Timeline(name, unit, time, series, find_periods(series, list(calendar)), calendar)
@@ -49,7 +50,11 @@ def _unit(column: pd.Series) -> str:
 
 
 def add_time_terms(draft: Draft, line: Timeline, gaussian: bool) -> None:
-    """With `gaussian`, the function is in y's units, so the parts of the series centre the amplitudes' priors."""
+    """Add the trend, the seasons and the short departures to the draft.
+
+    Under a Gaussian likelihood the function is in y's units, so each amplitude's prior is centred on the size of its
+    part of the series. Under others the amplitudes keep their default priors.
+    """
     series, columns = line.series, [line.name]
     rest = series.residual(line.periods)
 
@@ -57,8 +62,9 @@ def add_time_terms(draft: Draft, line: Timeline, gaussian: bool) -> None:
         return about(share * max(values.std(), series.y.std() / 100)) if gaussian else None
 
     where = f"{quoted(line.name)}{f', in {line.unit}s' if line.unit else ''}"
+    undo = f" If it is an ordinary input, give --number {quoted(line.name)}." if line.unit is None else ""
     trend = call("Matern", nu="2.5", lengthscale=about(series.span), columns=columns, name="trend")
-    draft.add("trend", trend, f"The time is {where}. The trend is a slow, smooth change over it.")
+    draft.add("trend", trend, f"The time is {where}. The trend is a slow, smooth change over it.{undo}")
     for period in line.periods:
         word = line.calendar.get(period.length, "") if period.is_calendar else ""
         name = word if word and len(line.periods) > 1 else "season"

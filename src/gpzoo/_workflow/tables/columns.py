@@ -8,8 +8,9 @@ import pandas as pd
 from gpzoo._core.errors import listing, unknown
 from gpzoo._workflow.tables.dates import MONTHS, dates_in_numbers, from_parts, read_dates
 from gpzoo._workflow.tables.missing import NEVER_LABELS, SELDOM_LABELS, is_missing, mask_sentinels
-from gpzoo._workflow.tables.numbers import numbers_among, read_numbers
+from gpzoo._workflow.tables.numbers import numbers_among, read_numbers, strip_flags
 from gpzoo._workflow.tables.options import Table, counted, fold, fold_name, quoted
+from gpzoo._workflow.tables.zones import on_local_clock
 
 _PARTS = [("year", "yr", "yyyy"), ("month", "mon", "mn", "mo", "mm"), ("day", "dy", "dd")]
 
@@ -29,9 +30,10 @@ def find(table: Table, name: str) -> str:
 def read_column(table: Table, name: str) -> pd.Series:
     """A column as numbers, dates, booleans or text, with NaN or NaT where a value is missing."""
     options = table.options
-    cells = pd.Series(table.columns[name], dtype=object)
     if name in table.verbatim:
-        return _as_text(cells.mask(cells.isin(["", *options.missing])))
+        return pd.Series([None if cell in ("", *options.missing) else str(cell) for cell in table.columns[name]])
+    strip_flags(table, name)
+    cells = pd.Series(table.columns[name], dtype=object)
     distinct = [cell for cell in dict.fromkeys(table.columns[name]) if not is_missing(cell, options)]
     if not distinct:
         return pd.Series(float("nan"), index=cells.index)
@@ -45,14 +47,19 @@ def read_column(table: Table, name: str) -> pd.Series:
     if (numbers := read_numbers(table, name, distinct)) is not None:
         missing, keep = numbers_among(options.missing), numbers_among(options.keep)
         values = mask_sentinels(table, name, spread(numbers), missing, keep)
-        return values if (coded := dates_in_numbers(table, name, values)) is None else coded
+        is_number = fold_name(name) in map(fold_name, options.number)
+        return values if is_number or (coded := dates_in_numbers(table, name, values)) is None else coded
     if (dates := read_dates(table, name, distinct)) is not None:
         return spread(dates)
-    return _as_text(cells.map(_labels(table, name)))
+    labels = _labels(table, name)
+    return pd.Series([labels.get(cell) for cell in cells])
 
 
-def _as_text(cells: pd.Series) -> pd.Series:
-    return pd.Series([str(cell) if isinstance(cell, str) else None for cell in cells])
+def in_given_zone(table: Table, name: str, column: pd.Series) -> pd.Series:
+    """The column, with the zone that the user gave if it holds times without one."""
+    if table.options.timezone and column.dtype.kind == "M" and column.dt.tz is None:
+        return on_local_clock(table, name, column, table.options.timezone)
+    return column
 
 
 def _labels(table: Table, name: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._workflow.tables.options import Table, fold_name, quoted
+from gpzoo._workflow.tables.zones import with_offsets
 
 _NAMES = "january february march april may june july august september october november december"
 MONTHS = {form: number for number, name in enumerate(_NAMES.split(), 1) for form in (name, name[:3])} | {"sept": 9}
@@ -117,7 +118,7 @@ def read_dates(table: Table, name: str, cells: list[str]) -> pd.DatetimeIndex | 
             raise table.bad_cell(
                 name, local[0], "which has no time zone, although other rows have. Give all or none one."
             )
-        table.note(f'converted the times in column "{name}" to UTC.')
+        dates = with_offsets(table, name, dates, [date.zone for date in written])
     if any(len(date.readings[next(iter(valid))][0]) == 2 for date in written):
         table.note(f'read the two-digit years in column "{name}" as {dates.min().year} to {dates.max().year}.')
     return dates

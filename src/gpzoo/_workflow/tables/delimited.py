@@ -50,12 +50,25 @@ def _find_separator(lines: list[str]) -> str:
     best = max(scores.values())
     # A title or a note may split at commas by chance, so near ties go to the earlier candidate.
     separator = next(mark for mark, score in scores.items() if score >= 0.8 * best)
+    if _numbers_below_prose(sample, rows[" "], rows[separator], separator):
+        return " "
     # Spaces split any prose, so they need more than a count in their favour.
     values = [is_number(cell) or is_date(cell) for cells in rows[" "][-20:] for cell in cells]
     if spaces > best and (any(values) or spaces == len(sample)) and 2 * best < spaces:
         return " "
     # "1,5 2,5" also splits evenly at its decimal commas, but its header does not.
     return " " if spaces > best and separator == "," and "," not in sample[0] and spaces == len(sample) else separator
+
+
+def _numbers_below_prose(sample: list[str], spaced: list[list[str]], split: list[list[str]], separator: str) -> bool:
+    """Whether the separator occurs only in prose, and the last lines are numbers with spaces between them."""
+
+    def numeric(cells: list[str]) -> bool:
+        return len(cells) > 1 and 2 * sum(map(is_number, cells)) > len(cells)
+
+    last = list(zip(sample, spaced, strict=True))[-4:]
+    below = sum(separator not in line and len(cells) > 2 and numeric(cells) for line, cells in last)
+    return below >= 3 and not any(map(numeric, split))
 
 
 def _one_column(sample: list[str]) -> bool:
@@ -92,6 +105,8 @@ def _rows(table: Table, lines: list[str], separator: str) -> Iterator[Row]:
         for record in records:
             if any(cells := [cell.strip() for cell in record]):
                 yield Row(start, cells)
+            elif len(cells) > 1 or '"' in lines[start - 1]:
+                table.empty_lines.append(start)
             start = 0
     except csv.Error as error:
         cause = (

@@ -12,6 +12,10 @@ from gpzoo._workflow.tables.options import Row, Table, counted, fold, fold_name,
 _TOP = 200  # rows among which the header is sought
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 _UNIT = re.compile(r"[\[(].*[\])]")
+# Units without brackets: the pattern of a date, a power, a ratio, degrees, or a common symbol.
+_BARE_UNIT = re.compile(
+    r"(yy|yyyy|mm|dd|hh)([-/:. ].*)?|.*\^.*|\D*[²³°%]\D*|\w+/\w\w+|m/s|deg.*|[ck]?m|[mk]?g|ppm|hpa", re.I
+)
 
 
 def names_column(row: Row, name: str | None) -> bool:
@@ -22,6 +26,8 @@ def arrange(table: Table, rows: list[Row], wanted: str | None, comment: Row | No
     """Fill in the table's columns and lines. Every row that is left out is counted in its notes."""
     if not rows:
         raise table.error("there are no rows of data.")
+    if table.separator == " ":
+        rows = _without_remarks(table, rows)
     widths = Counter(len(row.cells) for row in rows[-_TOP:])
     width = max(widths, key=lambda count: (count > 1, widths[count], count))
     rows = [row for row in rows if not _is_comment(row, width)] or rows
@@ -51,6 +57,7 @@ def arrange(table: Table, rows: list[Row], wanted: str | None, comment: Row | No
         table.note(f"skipped {counted(len(above), 'line')} above the table, from {_shown(above[0])}.")
     if at is not None and (between := rows[at + 1 : first]):
         table.note(f"took {counted(len(between), 'line')} for part of the header, from {_shown(between[0])}.")
+    table.header_line = rows[first - 1].line if first else 0
     header = None if at is None else rows[at].cells
     body = _without_footer(table, [row for row in rows[first:] if row.cells != header or not typed], width, typed)
     _fill(table, names, body, width)
@@ -66,6 +73,29 @@ def _is_comment(row: Row, width: int) -> bool:
 
 def _is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell) or cell.lower() in ("true", "false")
+
+
+def _without_remarks(table: Table, rows: list[Row]) -> list[Row]:
+    """In a table with spaces between its values, drop words such as "Provisional" that follow a row's last value."""
+
+    def is_entry(cell: str) -> bool:
+        return _is_value(cell) or is_missing(cell, table.options)
+
+    widths = Counter(len(row.cells) for row in rows[:_TOP] if len(row.cells) > 1 and all(map(is_entry, row.cells[-2:])))
+    width = max(widths, key=widths.__getitem__, default=0)
+    kept, remarked = rows[:1], []
+    for line, cells in rows[1:]:
+        above, remark = kept[-1].cells, cells[width:]
+        follows_data = remark and len(above) == width and is_entry(above[-1]) and is_entry(above[-2])
+        if follows_data and all(map(is_entry, cells[width - 2 : width])) and not any(map(is_entry, remark)):
+            remarked.append(Row(line, remark))
+            cells = cells[:width]
+        kept.append(Row(line, cells))
+    if remarked:
+        table.note(
+            f"left out the words after the values in {counted(len(remarked), 'row')}, from {_shown(remarked[0])}."
+        )
+    return kept
 
 
 def _typed_columns(table: Table, rows: list[Row]) -> list[int]:
@@ -96,7 +126,8 @@ def _find_header(
         """Whether a row belongs to the header above it. One with a label of its own is data, however bad."""
         labels = [cell for position, cell in enumerate(row.cells) if position not in typed]
         unfinished = len(set(filter(None, above.cells))) < width
-        return wordy(row) and (unfinished or all(is_missing(c, options) or _UNIT.fullmatch(c) for c in labels))
+        units = len(typed) > 1 and any(_BARE_UNIT.fullmatch(row.cells[p]) for p in typed if p < len(row.cells))
+        return wordy(row) and (unfinished or units or all(is_missing(c, options) or _UNIT.fullmatch(c) for c in labels))
 
     def data_after(at: int) -> int:
         below = range(at + 1, min(at + 4, len(rows)))
@@ -117,6 +148,9 @@ def _find_header(
     headers = [i for i in full if wordy(top[i])] if typed else full
     # A line of prose may have as many commas as the table, but no data right below it.
     headers = [i for i in headers if not any(map(title, top[data_after(i) :][:1]))] or headers
+    if table.separator == " ":  # Spaces split prose too, but seldom into one word for each column.
+        headers = [i for i in headers if len(top[i].cells) == width] or headers
+        headers = [i for i in headers if not re.search(r"[:,] |[a-z]\.$", " ".join(top[i].cells))] or headers
     named = [i for i in headers if names_column(top[i], wanted)]
     # Columns may be named by numbers, such as wavelengths; then only a name that is known marks the header.
     if named := named or [i for i in full[:1] if names_column(top[i], wanted)]:

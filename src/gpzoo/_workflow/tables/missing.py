@@ -14,7 +14,7 @@ NEVER_LABELS = frozenset(
 # Missing, unless the column holds sequences: NA and NAN are peptides.
 SELDOM_LABELS = frozenset(["na", "nan", "null"])
 # Missing only among numbers and dates.
-_WORDS = NEVER_LABELS | SELDOM_LABELS | {"none", "nat", "missing", ".", "..", "-", "--", "---", "–", "—"}
+_WORDS = NEVER_LABELS | SELDOM_LABELS | {"none", "nat", "missing", ".", "..", "-", "--", "---", "---*", "–", "—"}
 
 # Runs of nines, the ends of 16-bit integers, and the huge fill values of netCDF and Fortran.
 _CODES = re.compile(r"-9+(\.9+)?|-0\.99+|999+(\.9+)?|99\.9+|-?3276[78]|65535|.*e\+[23]\d")

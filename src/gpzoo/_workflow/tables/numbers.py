@@ -1,10 +1,11 @@
 """Numbers as people write them: either decimal mark, thousands separators, signs and units."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from gpzoo._workflow.tables.missing import is_missing
-from gpzoo._workflow.tables.options import Stored, Table, quoted
+from gpzoo._workflow.tables.options import Stored, Table, counted, quoted
 
 
 def _pattern(point: str, group: str) -> re.Pattern[str]:
@@ -21,6 +22,8 @@ _STYLES = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?")
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _TYPOGRAPHY = str.maketrans("−–’\u00a0\u2009\u202f０１２３４５６７８９．，－", "--'   0123456789.,-")
+FLAGS = "*#†‡"
+"""Marks that follow a value to say that it is estimated, provisional or the like."""
 _DECORATED = re.compile(
     r"(?P<sign>[+-]?)(?P<currency>[A-Z]{0,2}[$€£¥₹])? ?(?P<digits>[+-]?[0-9.,][0-9., ']*?)"
     r"(?P<minus>-?) ?(?P<unit>[$€£¥₹%‰]|°?[^\W\d_]{1,10}(?:/[^\W\d_]{1,5})?[²³]?|°)?"
@@ -46,7 +49,25 @@ def _marks(bare: str) -> set[str]:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_marks(_bare(cell)[0]))
+    return bool(_marks(_bare(cell.rstrip(FLAGS))[0]))
+
+
+def strip_flags(table: Table, name: str) -> None:
+    """Take the flags off the values of a column of numbers, and say how many there were."""
+    cells = table.columns[name]
+    flagged = {cell: bare.rstrip() for cell in set(cells) if (bare := cell.rstrip(FLAGS)) != cell and bare}
+    flagged = {cell: bare for cell, bare in flagged.items() if cell not in table.options.missing}
+    if not flagged:
+        return
+    plain = {cell for cell in cells if cell not in flagged and not is_missing(cell, table.options)}
+    values = [cell for cell in [*plain, *flagged.values()] if not is_missing(cell, table.options)]
+    ratings = not plain and len(flagged) < 10 and all(len(value) == 1 for value in values)  # such as 3* and 5*
+    if ratings or 2 * sum(map(is_number, values)) <= len(values):
+        return
+    counts = Counter(cell[len(flagged[cell]) :].strip() for cell in cells if cell in flagged)
+    marked = " and ".join(f"{counted(count, 'value')} flagged {quoted(flag)}" for flag, count in counts.items())
+    table.note(f'column "{name}" has {marked}. The flags are left out, and the values kept.')
+    table.columns[name] = [flagged.get(cell, cell) for cell in cells]
 
 
 def numbers_among(texts: Sequence[str]) -> list[float]:

@@ -3,8 +3,10 @@
 import dataclasses
 import re
 import unicodedata
+import zoneinfo
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 from gpzoo._core.errors import InputError, unknown
@@ -14,6 +16,7 @@ MAX_CELLS = 20_000_000
 MAX_CHARACTERS = 100_000  # in one cell or sequence
 
 SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "whitespace": " "}
+_ZONE_HINT = " Give a name such as Europe/Paris, America/New_York or UTC."
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    timezone: str | None = None
     encoding: str | None = None
     sheet: str | None = None
     header: int | None = None
@@ -30,6 +34,8 @@ class Options:
     missing: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
+    time: str | None = None
 
 
 def check_options(given: dict[str, Any]) -> Options:
@@ -41,7 +47,7 @@ def check_options(given: dict[str, Any]) -> Options:
             raise unknown("option for reading a table", name, known)
         if value is None:
             continue
-        if name in ("names", "missing", "keep", "text"):
+        if name in ("names", "missing", "keep", "text", "number"):
             items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
             values[name] = tuple(str(item).strip() for item in items)
         elif name == "header":
@@ -57,6 +63,8 @@ def check_options(given: dict[str, Any]) -> Options:
         raise unknown("date order", options.date_order, ["dmy", "mdy", "ymd"])
     if options.separator is not None and (len(options.separator) != 1 or options.separator in '"\r\n'):
         raise InputError(f'The separator is one character, "tab" or "space", not {options.separator!r}.')
+    if options.timezone is not None and options.timezone not in (zones := zoneinfo.available_timezones()):
+        raise InputError(str(unknown("time zone", options.timezone, zones)).partition(" The choices")[0] + _ZONE_HINT)
     return options
 
 
@@ -75,14 +83,26 @@ class Row(NamedTuple):
 
 @dataclass
 class Table:
-    """A file's cells as text, by column, with the line of each row and what the reader has to say aloud."""
+    """A file's cells as text, by column, and what the reader has learned about them.
+
+    Attributes:
+        lines: The line on which each row starts.
+        header_line: The last line above the data that is not empty.
+        empty_lines: The lines that hold a row whose cells are all empty. They are not among the rows.
+        verbatim: The columns to take letter for letter.
+        zones: The time zone that the file stores for a column, as Parquet does.
+        notes: What the user must be told.
+    """
 
     file: str
     options: Options
     separator: str | None = None
     columns: dict[str, Sequence[str]] = field(default_factory=dict)
     lines: Sequence[int] = ()
+    header_line: int = 0
+    empty_lines: list[int] = field(default_factory=list)
     verbatim: set[str] = field(default_factory=set)
+    zones: dict[str, tzinfo] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def note(self, message: str) -> None:

@@ -1,6 +1,5 @@
 """From a file's bytes to rows of cells: text, workbooks, Parquet and FASTA."""
 
-import codecs
 import datetime
 import decimal
 import gzip
@@ -12,24 +11,18 @@ import zlib
 from pathlib import Path
 from types import ModuleType
 
+import chardet
 import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import InputError, listing, unknown
-from gpzoo._runtime.process import collector_paused
 from gpzoo._workflow.tables.delimited import split_text
 from gpzoo._workflow.tables.layout import arrange, names_column
 from gpzoo._workflow.tables.options import MAX_BYTES, MAX_CHARACTERS, Options, Row, Stored, Table, fold
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-@collector_paused()
 def open_table(path: Path, options: Options, wanted: str | None = None) -> Table:
     """The cells of a file, whose content tells its format. `wanted` is a column that it should have."""
     table = Table(str(path), options)
@@ -74,26 +67,19 @@ def _check_bytes(size: int, table: Table) -> None:
 
 
 def _decode(data: bytes, table: Table) -> str:
-    encoding = table.options.encoding or next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None:
-        # Digits and separators in UTF-16 have a zero in every other byte.
-        even, odd = data[:2000:2].count(0), data[1:2000:2].count(0)
-        if max(even, odd) > len(data[:2000]) / 4:
-            encoding = "utf-16-be" if even > odd else "utf-16-le"
-    for attempt in [encoding] if encoding else ["utf-8", "cp1252"]:
-        try:
-            text = data.decode(attempt).removeprefix("\ufeff")
-        except LookupError as error:
-            raise InputError(f'Unknown encoding "{attempt}". Usual ones are utf-8, utf-16 and cp1252.') from error
-        except UnicodeError:
-            continue
-        if sum(character < "\t" for character in text[:2000]) > max(2, len(text[:2000]) / 20):
-            break
-        if attempt == "cp1252" and not encoding:
-            table.note("not UTF-8, so it is read as Windows-1252. If letters look wrong, give --encoding.")
-        # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
-        return text.replace("\0", "").removesuffix("\x1a")
-    raise table.error(f"not text in {encoding or 'UTF-8 or Windows-1252'}. If it is a table, give its --encoding.")
+    encoding = table.options.encoding or (
+        chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"] or "UTF-8"
+    )
+    try:
+        text = data.decode(encoding)
+    except LookupError as error:
+        raise InputError(f'Unknown encoding "{encoding}". Usual ones are utf-8, utf-16 and cp1252.') from error
+    except UnicodeError as error:
+        raise table.error(f"not text in {encoding}. If it is a table, give its --encoding.") from error
+    if encoding == "Windows-1252" and not table.options.encoding and not text.isascii():
+        table.note("not UTF-8, so it is read as Windows-1252. If letters look wrong, give --encoding.")
+    # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
+    return text.removeprefix("\ufeff").replace("\0", "").removesuffix("\x1a")
 
 
 def _extra(module: str, extra: str, table: Table) -> ModuleType:
@@ -170,6 +156,8 @@ def _parquet(data: bytes, table: Table) -> None:
     for name, column in frame.items():
         cells = [_cell(value) for value in column.astype(object).where(column.notna(), None)]
         table.columns[str(name).strip()] = cells
+        if isinstance(column.dtype, pd.DatetimeTZDtype):
+            table.zones[str(name).strip()] = column.dt.tz
 
 
 def _fasta(lines: list[str], table: Table) -> None:

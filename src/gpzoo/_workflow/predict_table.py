@@ -1,0 +1,51 @@
+"""Predictions for each row of a file."""
+
+import os
+from typing import Any
+
+import pandas as pd
+
+from gpzoo._fit.result import Fit
+from gpzoo._workflow.ahead import used_inputs
+from gpzoo._workflow.notes import tell
+from gpzoo._workflow.tables import load_like
+
+
+def predict_table(
+    fit: Fit, path: str | os.PathLike[str], prob: float = 0.95, component: str | None = None, **options: Any
+) -> pd.DataFrame:
+    """Predict at each row of a file, as `gpzoo predict` does.
+
+    The result has a row for each row of the file, in order: the file's columns, and then those of
+    `Prediction.to_frame`. The results are missing where an input is. Columns that the fit does not use stay text,
+    letter for letter. Labels take the training data's spelling, and times without a zone are read in the fit's.
+
+    Args:
+        fit: The fit to predict from.
+        path: A file that `read_table` can read, with the fit's inputs among its columns.
+        prob: The probability of the interval from `lower` to `upper`.
+        component: The name of one term of the kernel, to predict only that. By default it is the whole model.
+        **options: Those of `read_table`.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(noise=1.0), mean=0.0)
+        >>> fit = gz.fit(model, [0.0, 50.0], [4.0, 1.0])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "new.csv")
+        ...     _ = path.write_text("id,x\\\\n007,0\\\\n008,\\\\n")
+        ...     gz.predict_table(fit, path)[["id", "mean"]].round(3).to_dict("list")
+        {'id': ['007', '008'], 'mean': [2.0, nan]}
+    """
+    x, whole, notes = load_like(path, used_inputs(fit), **options)
+    tell(*notes)
+    results = fit.predict(x, component=component).to_frame(prob).iloc[:, x.shape[1] :].set_axis(x.index)
+    if len(x) < len(whole):  # A class that is a whole number must not become a float beside the missing results.
+        results = results.astype({name: object for name in results if results[name].dtype.kind in "iub"})
+    names: list[str] = []
+    for name in whole:
+        while name in results or name in names:
+            name = f"input_{name}"
+        names.append(name)
+    return whole.set_axis(names, axis=1).join(results).reset_index(drop=True)

@@ -1,0 +1,61 @@
+"""The time zone of a column of times. A text file has at most offsets from UTC, which do not name a zone."""
+
+import datetime
+import zoneinfo
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gpzoo._workflow.tables.options import Table, counted
+
+# Many zones share their clocks. These are tried first, so that a message says Europe/Berlin and not Africa/Ceuta.
+_FAMILIAR = (
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Anchorage", "Halifax")),
+    *(f"Europe/{city}" for city in ("London", "Berlin", "Helsinki")),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
+
+
+def with_offsets(table: Table, name: str, instants: pd.DatetimeIndex, offsets: Sequence[str]) -> pd.DatetimeIndex:
+    """Put UTC times back on the clock that the file shows, given each one's offset as it was written."""
+    instants = instants.tz_localize("UTC")
+    if zone := table.options.timezone or table.zones.get(name):
+        return instants.tz_convert(zone)
+    shifts = {offset: pd.Timestamp(f"2000-01-01T00:00{offset}").utcoffset() for offset in set(offsets)}
+    if len(set(shifts.values())) == 1:
+        zone = datetime.timezone(shifts[offsets[0]])
+        table.note(f'kept the times in column "{name}" in {zone}. To follow a local clock, give its --timezone.')
+        return instants.tz_convert(zone)
+    clock = instants.tz_localize(None) + pd.to_timedelta([shifts[offset] for offset in offsets])
+    for zone in (*_FAMILIAR, *sorted(zoneinfo.available_timezones() - {"localtime"})):
+        # A thin sample rules out most zones quickly.
+        parts = (slice(None, None, len(clock) // 20 + 1), slice(None))
+        if all((instants[part].tz_convert(zone).tz_localize(None) == clock[part]).all() for part in parts):
+            table.note(f'the offsets in column "{name}" are those of {zone}. For another zone, give --timezone.')
+            return instants.tz_convert(zone)
+    table.note(f'no one zone has the offsets in column "{name}", so its times are in UTC. Choose one with --timezone.')
+    return instants
+
+
+def on_local_clock(table: Table, name: str, times: pd.Series, zone: str | datetime.tzinfo) -> pd.Series:
+    """Give a zone to times that have none. A time that comes twice, as the clocks go back, is taken as the first."""
+    if doubtful := times.count() - times.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").count():
+        table.note(
+            f'the clocks skip or repeat the time in {counted(doubtful, "row")} of column "{name}". A skipped time is '
+            "moved to the change of the clocks, and a repeated one is taken as the first. Write offsets to settle it."
+        )
+    return times.dt.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+
+
+def in_zone_of(table: Table, name: str, times: pd.Series, trained: pd.Series) -> pd.Series:
+    """Make new times comparable with the training times: both have a zone, or neither has."""
+    own, zone = times.dt.tz, trained.dt.tz
+    if own is None and zone is not None:
+        table.note(f'column "{name}" has no time zone, so it is read in the fit\'s, {zone}. Or give --timezone.')
+        return on_local_clock(table, name, times, zone)
+    if own is not None and zone is None:
+        zone = table.options.timezone or "UTC"
+        table.note(f"the fit's times have no zone, so they are taken to be in {zone}. For another, give --timezone.")
+        return times.dt.tz_convert(zone).dt.tz_localize(None)
+    return times
