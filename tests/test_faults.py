@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import condition, density_and_gradient, differences, log_marginal, squared_exponential, wave
-from scipy import special
+from scipy import special, stats
+from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process import kernels as sk
 
 import gpzoo as gz
@@ -22,6 +23,32 @@ NEW = np.array([7.3, -1.0, 2.5])
 FIXED = gz.GP(k.SquaredExponential(1.5, 0.7), lk.Gaussian(0.2), mean=0)
 DEFAULT = gz.GP(k.SquaredExponential())
 NOISE_FREE = gz.GP(k.SquaredExponential(1.0, 2.0), lk.Gaussian(0.0), mean=0)
+
+
+def textbook(x, y, new, amplitude, lengthscale, noise):
+    """The mean and covariance of f at the new points, under a squared exponential with mean zero."""
+    grams = (squared_exponential(a, b, amplitude, lengthscale) for a, b in ((x, x), (x, new), (new, new)))
+    return condition(*grams, noise, y)
+
+
+def probit_evidence(gram, level, signs, latent):
+    """Laplace's or EP's log marginal likelihood, by damped updates of Gaussian sites with precision t and shift s."""
+    t, s = np.zeros((2, len(signs)))
+    for _ in range(400):
+        half = np.sqrt(t)[:, None] * gram
+        b = np.eye(len(t)) + half * np.sqrt(t)
+        covariance = gram - half.T @ np.linalg.solve(b, half)
+        mean = covariance @ s
+        cavity_variance = 1 / (1 / np.diag(covariance) - t) if latent == "ep" else 0 * t
+        cavity_mean = mean + cavity_variance * (t * mean - s)
+        z = signs * (level + cavity_mean) / np.sqrt(1 + cavity_variance)
+        ratio = np.exp(stats.norm.logpdf(z) - special.log_ndtr(z))
+        slope, curvature = signs * ratio / np.sqrt(1 + cavity_variance), ratio * (z + ratio) / (1 + cavity_variance)
+        new = np.array([curvature, slope + curvature * cavity_mean]) / (1 - curvature * cavity_variance)
+        t, s = 0.7 * np.array([t, s]) + 0.3 * new
+    shrink = 1 + t * cavity_variance
+    sites = np.log(shrink) + (t * cavity_mean**2 - 2 * s * cavity_mean - s**2 * cavity_variance) / shrink
+    return special.log_ndtr(z).sum() + (sites.sum() + s @ mean - np.linalg.slogdet(b)[1]) / 2
 
 
 @pytest.mark.slow
@@ -102,18 +129,26 @@ def test_narrow_arrays_give_the_64_bit_result_and_leave_jax_alone(dtype):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("hyper", ["ml2", "map"])
-def test_constant_y_a_constant_column_and_one_row_give_finite_fits(hyper):
+def test_constant_y_a_constant_column_and_one_row_predict_the_mean(hyper):
     with pytest.warns(gz.FitWarning, match="y is constant"):
         flat = gz.fit(DEFAULT, X, np.full(len(X), 3.0), hyper=hyper)
     np.testing.assert_allclose(flat.predict(NEW).mean, 3.0)
-    assert np.isfinite(gz.fit(DEFAULT, np.ones(len(X)), Y, hyper=hyper).predict(NEW).to_frame()).all(axis=None)
-    assert np.isfinite(gz.fit(DEFAULT, [1.0], [2.0], hyper=hyper).predict(NEW).to_frame()).all(axis=None)
+    for x, y in ((np.ones(len(X)), Y), (np.ones(1), np.array([2.0]))):
+        fit = gz.fit(DEFAULT, x, y, hyper=hyper)
+        amplitude, lengthscale, noise = fit.hyperparameters.values()
+        sd = np.sqrt(np.diag(textbook(x, y, NEW, amplitude, lengthscale, noise)[1]) + noise**2)
+        expected = np.column_stack([NEW, 0 * sd + y.mean(), sd, *stats.norm(y.mean(), sd).interval(0.95)])
+        np.testing.assert_allclose(fit.predict(NEW).to_frame(), expected, rtol=1e-6)
+        if len(y) > 1:  # One x for all rows leaves their whole spread to the noise.
+            assert noise == pytest.approx(y.std(), rel=0.05)
 
 
 @pytest.mark.slow
 def test_a_linear_kernel_far_from_zero_warns():
     model = gz.GP(k.Linear() + k.Constant())
-    assert not gz.fit(model, X, 2 * X + Y, hyper="map").warnings
+    fit = gz.fit(model, X, 2 * X + Y, hyper="map")
+    assert not fit.warnings
+    np.testing.assert_allclose(fit.predict(NEW).mean, np.polyval(np.polyfit(X, 2 * X + Y, 1), NEW), atol=0.05)
     with pytest.warns(gz.FitWarning, match="far from zero"):
         gz.fit(model, 2000 + X, 2 * X + Y, hyper="map")
 
@@ -138,21 +173,31 @@ def test_missing_and_infinite_values_are_named_by_row(bad):
 @pytest.mark.slow
 def test_many_points_after_many_draws_take_little_memory():
     fit = gz.fit(gz.GP(FIXED.kernel, mean=0), X[:8], Y[:8], draws=1000)
-    new = np.linspace(0, 10, 50_000)
-    tracemalloc.start()
-    mean = fit.predict(new).mean
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 50_000 * 4000 * 8 / 3
-    np.testing.assert_allclose(mean[::9999], fit.predict(new[::9999]).mean, atol=1e-12)
+    new, peaks = np.linspace(0, 10, 4000), []
+    fit.predict(new[:1000]).latent_mean  # Compiling takes memory of its own.  # noqa: B018
+    for points in (new[:2000], new):
+        tracemalloc.start()
+        mean = fit.predict(points).mean
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    # The 4,000 draws would take 32,000 bytes for each point. At this rate, 50,000 points take under a third of that.
+    for_each_point = max(peaks[1] - peaks[0], 0) / 2000
+    assert for_each_point < 1000
+    assert peaks[1] + 46_000 * for_each_point < 50_000 * 32_000 / 3
+    noises = fit.to_arviz()["posterior/noise"].values.ravel()
+    expected = np.mean([textbook(X[:8], Y[:8], new[::999], 1.5, 0.7, noise)[0] for noise in noises], axis=0)
+    np.testing.assert_allclose(mean[::999], expected, atol=1e-9)
 
 
 def test_function_draws_are_smooth_across_batches(monkeypatch):
     monkeypatch.setattr("gpzoo._posterior.prediction._BATCH", 64 * 50)
-    prediction = gz.fit(FIXED, X, Y).predict(np.linspace(12, 14, 200))
-    draws = prediction.sample(20, latent=True)
+    new = np.linspace(12, 14, 200)
+    prediction = gz.fit(FIXED, X, Y).predict(new)
+    draws = prediction.sample(4000, latent=True)
     assert len(list(prediction._batches())) == 4
     assert np.abs(np.diff(draws, 2)).max() < 0.01 < draws.std()
+    standard_error = 1.5**2 * np.sqrt(2 / 4000)
+    np.testing.assert_allclose(np.cov(draws.T), textbook(X, Y, new, 1.5, 0.7, 0.2)[1], atol=4 * standard_error)
 
 
 def test_sd_includes_noise_and_white_and_latent_sd_does_not():
@@ -167,7 +212,9 @@ def test_sd_includes_noise_and_white_and_latent_sd_does_not():
 def test_separable_classes_warn_that_the_amplitude_is_not_identified(latent):
     with pytest.warns(gz.FitWarning, match="amplitude is not identified"):
         fit = gz.fit(gz.GP(k.SquaredExponential(), lk.Bernoulli("probit")), X, X > 5, latent, "ml2")
-    assert np.isfinite(fit.log_marginal_likelihood)
+    amplitude, lengthscale, level = fit.hyperparameters.values()
+    expected = probit_evidence(squared_exponential(X, X, amplitude, lengthscale), level, np.sign(X - 5), latent)
+    assert fit.log_marginal_likelihood == pytest.approx(expected, abs=1e-4)
     assert list(fit.predict([1.0, 9.0]).mean > 0.5) == [False, True]
 
 
@@ -195,7 +242,9 @@ def test_labels_in_any_spelling_give_one_result_and_name_their_class():
     frames = [gz.fit(model, X, pd.Series(y), "laplace").predict([1.5]).to_frame() for _, y in spellings]
     assert [frame["probability_of"][0] for frame in frames] == [label for label, _ in spellings]
     assert len({frame["mean"][0] for frame in frames}) == 1
-    assert frames[0]["mean"][0] > 0.7
+    peer = GaussianProcessClassifier(4 * sk.RBF(1.3), optimizer=None).fit(X[:, None], up)
+    mean, variance = np.ravel(peer.latent_mean_and_variance([[1.5]]))
+    assert frames[0]["mean"][0] == pytest.approx(stats.norm(mean, np.sqrt(variance)).expect(special.expit))
 
 
 @pytest.mark.parametrize("y", [[1, 1, 1], ["a", "a", "a"]])
@@ -224,7 +273,7 @@ def test_divergences_and_an_optimiser_at_a_bound_are_kept_as_warnings():
             return super().profile(r2) * jnp.where(self.edge < 1.5, 1.0, jnp.nan)
 
     with pytest.warns(gz.FitWarning, match=r"divergences.*target_accept"):
-        fit = gz.fit(gz.GP(Cliff(edge=gz.about(1.0))), X, Y, draws=50)
+        fit = gz.fit(gz.GP(Cliff(edge=gz.about(1.0))), X, Y, draws=50, warmup=150)
     assert not fit.trusted
     with pytest.warns(gz.FitWarning, match="stopped at a bound for"):
         fit = gz.fit(DEFAULT, X, np.zeros(len(X)), hyper="ml2")
@@ -235,6 +284,8 @@ def test_columns_are_matched_by_name():
     frame = pd.DataFrame({"a": X, "b": X[::-1]})
     fit = gz.fit(gz.GP(k.SquaredExponential(1.0, [1.0, 9.0]), lk.Gaussian(0.2)), frame, Y)
     np.testing.assert_array_equal(fit.predict(frame[["b", "a"]]).mean, fit.predict(frame.to_numpy()).mean)
+    expected = Y.mean() + textbook(frame.to_numpy(), Y - Y.mean(), frame.to_numpy(), 1.0, [1.0, 9.0], 0.2)[0]
+    np.testing.assert_allclose(fit.predict(frame[["b", "a"]]).mean, expected)
     with pytest.raises(gz.InputError, match="lacks the training columns b"):
         fit.predict(frame.rename(columns={"b": "c"}))
 
@@ -252,7 +303,9 @@ def test_dates_are_measured_in_the_time_unit(dates, unit, steps):
     model, time = gz.GP(FIXED.kernel, FIXED.likelihood, 0, unit), np.arange(30) / steps
     fit = gz.fit(model, dates, Y)
     assert fit.log_marginal_likelihood == pytest.approx(log_marginal(squared_exponential(time, time, 1.5, 0.7), 0.2, Y))
-    assert fit.predict(dates[:2]).to_frame()["x"].dtype.kind == "M"
+    table = fit.predict(dates[:2]).to_frame()
+    assert table["x"].dtype.kind == "M"
+    np.testing.assert_allclose(table["mean"], textbook(time, Y, time[:2], 1.5, 0.7, 0.2)[0])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from jax.scipy.special import gammaln
 from numpyro.infer.util import log_density
-from oracles import density_and_gradient, differences, squared_exponential, wave
+from oracles import density_and_gradient, differences, log_marginal, squared_exponential, wave
 from scipy import integrate, optimize, special, stats
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process import kernels as sk
@@ -146,6 +146,7 @@ def test_predictions_integrate_over_the_function(family):
     assert prediction.log_density([y])[0] == pytest.approx(np.log(weights @ density), abs=1e-6)
     for q, value in zip((0.1, 0.9), prediction.quantile([0.1, 0.9])[:, 0], strict=True):
         assert weights @ given.cdf(value - 1e-3) < q <= weights @ given.cdf(value + 1e-3)
+    assert prediction.cdf(y)[0] == pytest.approx(weights @ given.cdf(y), abs=1e-5)
     assert prediction.sample(4000).mean() == pytest.approx(mean, abs=4 * prediction.sd[0] / np.sqrt(4000))
 
 
@@ -157,6 +158,11 @@ def test_laplace_and_ep_with_a_gaussian_likelihood_are_exact(latent):
     model = gz.GP(k.SquaredExponential(), lk.Gaussian(known_sd="sd"))
     exact, other = (gz.fit(model, frame, y, how, "map", restarts=1) for how in ("exact", latent))
     assert other.log_marginal_likelihood == pytest.approx(exact.log_marginal_likelihood, abs=1e-5)
+    amplitude, lengthscale, noise = other.hyperparameters.values()
+    expected = log_marginal(
+        squared_exponential(x, x, amplitude, lengthscale), np.hypot(noise, frame["sd"]), y - y.mean()
+    )
+    assert other.log_marginal_likelihood == pytest.approx(expected, abs=1e-6)
     assert other.hyperparameters == pytest.approx(exact.hyperparameters, rel=1e-4)
     np.testing.assert_allclose(other.predict(frame).sd, exact.predict(frame).sd, rtol=1e-4)
 
@@ -281,8 +287,9 @@ def test_unsound_methods_and_families_are_refused():
 def test_exposure_follows_its_rows_into_prediction():
     frame = pd.DataFrame({"x": [0.0, 1.0], "hours": [2.5, 2.5]})
     fit = gz.fit(gz.GP(KERNEL, lk.Poisson("hours"), mean=0.3), frame, [6, 0], "laplace")
-    means = fit.predict(pd.DataFrame({"hours": [2.5, 25.0], "x": 0.4})).mean
-    assert means[1] == pytest.approx(10 * means[0])
+    prediction = fit.predict(pd.DataFrame({"hours": [2.5, 25.0], "x": 0.4}))
+    rate = stats.lognorm(prediction.latent_sd[0], scale=np.exp(prediction.latent_mean[0])).mean()
+    np.testing.assert_allclose(prediction.mean, [2.5 * rate, 25 * rate])
     assert fit.log_marginal_likelihood == pytest.approx(exact_posterior("poisson", 2)[0], abs=0.1)
 
 
