@@ -73,7 +73,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             **settings: New values by name. A name such as `kernel__lengthscale` reaches inside a kernel or model, and
                 `kernel__parts__0__lengthscale` inside the first part of a sum or product.
         """
-        vars(self).update(changed(self.get_params(deep=False), settings))
+        self.__dict__.update(changed(self.get_params(deep=False), settings))
         return self
 
     def _inputs(self, x: Any, *, reset: bool) -> Any:

@@ -122,7 +122,7 @@ class AveragedPrediction(Prediction):
         def at_some(values: Floats, points: Any) -> Floats:
             filled = np.zeros(shape)
             filled.flat[points] = values
-            return cdf(filled).ravel()[points]
+            return np.asarray(cdf(filled).ravel()[points])
 
         return [
             invert(at_some, q, low.ravel(), high.ravel(), whole=whole).reshape(shape)

@@ -94,7 +94,7 @@ class Collapsed:
         """
         wide = np.maximum(sd, 0.8 * self.step[points] * np.hypot(self.scale[points], offset))
         excess = (1 - (sd / wide) ** 2).T[..., None]
-        z = (self._offsets(points, np.arange(_NODES))[:, None] - offset.T[..., None]) / wide.T[..., None]
+        z = (self._offsets(points, np.arange(float(_NODES)))[:, None] - offset.T[..., None]) / wide.T[..., None]
         z = np.clip(z, -9, 9)
         return np.asarray(
             ndtr(z) + np.exp(-z * z / 2) / np.sqrt(8 * np.pi) * excess * z * (1 - excess * (z * z - 3) / 4)

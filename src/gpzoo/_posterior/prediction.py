@@ -267,7 +267,7 @@ class Prediction:
         n = sample_count(n, len(self) * self._setup.functions)
         rng, joint = np.random.default_rng(whole_number(seed, "seed", 0)), self._joint()
         picks = rng.choice(self._draws, n, replace=n > len(self._draws))
-        f = np.empty((n, len(self) * self._setup.functions))
+        f: Floats = np.empty((n, len(self) * self._setup.functions))
         for draw in np.unique(picks):
             mean, covariance, nugget = joint(draw)
             which = np.flatnonzero(picks == draw)
