@@ -1,3 +1,4 @@
+import datetime as dt
 import json
 import pickle
 import subprocess
@@ -10,13 +11,15 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import xarray as xr
+from dateutil import tz
 from oracles import condition, squared_exponential, wave
 
 import gpzoo as gz
 from gpzoo import bases
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._fit.description import describe, rebuild
+from gpzoo._fit.description import TAGS, describe, rebuild
+from gpzoo._fit.zones import format_1_zone
 
 X, Y = wave()
 FIXTURE = Path(__file__).parent / "fixtures" / "fit_v1.nc"
@@ -45,6 +48,75 @@ def test_a_format_1_fit_opens_whole():
     assert fit.priors["noise"].scale == 1.0
     assert len(fit.summary()) == 3
     assert any("ESS" in text for text in fit.warnings)
+
+
+@pytest.mark.parametrize(("name", "local"), [("fit_v1_dateutil_zone.nc", False), ("fit_v2.nc", True)])
+def test_a_saved_daily_cycle_keeps_the_clock_that_it_was_fitted_on(name, local):
+    fit = gz.load(FIXTURE.with_name(name))
+    times = pd.date_range("2021-10-30 12:00", periods=37, freq="h", tz="Europe/Paris")
+    assert [time.isoformat() for time in fit.x["time"]] == [time.isoformat() for time in times[:30]]
+    elapsed = np.arange(37.0)
+    clock = times.hour.to_numpy() if local else elapsed
+    gram = np.exp(-2 * np.sin(np.pi * (clock[:, None] - clock) / 24) ** 2) + squared_exponential(
+        elapsed, elapsed, 0.3, 2
+    )
+    assert times[-1].hour == 23
+    expected = condition(gram[:30, :30], gram[:30, 30:], 1.09, 0.1, fit.y.to_numpy())[0]
+    np.testing.assert_allclose(fit.predict(times[30:]).mean, expected, atol=1e-8)
+
+
+def test_a_format_1_fit_in_a_named_offset_keeps_its_months():
+    with pytest.warns(gz.FitWarning, match=r"given in UTC\+05:30"):
+        fit = gz.load(FIXTURE.with_name("fit_v1_named_offset.nc"))
+    assert fit.x["month"].iloc[0].isoformat() == "2020-01-01T00:00:00+05:30"
+    time = np.arange(31) / 12
+    gram = squared_exponential(time, time, 1.0, 0.3)
+    expected = condition(gram[:30, :30], gram[:30, 30:], 1.0, 0.1, np.sin(np.arange(30) / 3))[0]
+    np.testing.assert_allclose(fit.predict(["2022-07-01T00:00+05:30"]).mean, expected, atol=1e-8)
+
+
+def test_format_1_tells_the_fixed_offset_cet_from_the_zone_of_that_name():
+    for zone in (dt.timezone(dt.timedelta(hours=1), "CET"), "CET"):
+        months = pd.Series(pd.date_range("2020-01-01", periods=12, freq="MS", tz=zone))
+        assert (months.dt.tz_convert(format_1_zone("CET", months.dt.tz_convert("UTC"))).dt.hour == 0).all()
+
+
+def test_a_format_1_fit_keeps_its_shared_slope_and_its_unchecked_prior():
+    fit = gz.load(FIXTURE.with_name("fit_v1_shared_slope.nc"))
+    slope, lengthscale = fit.hyperparameters["mean.slope"], fit.hyperparameters["squared_exponential.lengthscale"]
+    assert np.ndim(slope) == 0
+    x = np.vstack([fit.x, [1.0, 2.0]])
+    gram = np.exp(-0.5 * (((x[:, None] - x) / lengthscale) ** 2).sum(-1))
+    rest = condition(gram[:30, :30], gram[:30, 30:], 1.0, 0.5, fit.y.to_numpy() - slope * x[:30].sum(1))[0]
+    np.testing.assert_allclose(fit.predict(x[30:]).mean, 3 * slope + rest)
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        tz.gettz("America/New_York"),
+        tz.tzutc(),
+        tz.tzoffset("it's west", -12600),
+        tz.tzoffset(None, 3600),
+        dt.timezone(dt.timedelta(hours=1), "CET"),
+        dt.timezone(dt.timedelta(hours=5.75)),
+        dt.UTC,
+    ],
+    ids=["dateutil zone", "dateutil UTC", "named west", "unnamed", "named as a zone", "plain offset", "UTC"],
+)
+def test_times_keep_their_zone_in_a_file(zone, tmp_path):
+    times = pd.date_range("2021-01-01 09:00", periods=30, freq="9D", tz=zone)
+    model = gz.GP(k.SquaredExponential(1.5, 0.7), lk.Gaussian(0.2), mean=0)
+    gz.fit(model, pd.Series(times, times), Y).save(tmp_path / "fit.nc")
+    loaded = gz.load(tmp_path / "fit.nc").x
+    for found in (loaded["x"], loaded.index):
+        assert [time.isoformat() for time in found] == [time.isoformat() for time in times]
+
+
+def test_every_public_part_has_a_tag():
+    modules = (k, lk, gz.means, bases)
+    classes = {item for module in modules for name in module.__all__ if isinstance(item := getattr(module, name), type)}
+    assert classes - {k.Kernel, k.Radial, k.Parameter, lk.Likelihood} <= set(TAGS.values())
 
 
 @pytest.mark.slow
@@ -149,7 +221,7 @@ def test_a_damaged_or_foreign_file_is_refused(saved):
     xr.Dataset({"a": 1}).to_netcdf(saved, engine="h5netcdf")
     with pytest.raises(gz.InputError, match="not a fit"):
         gz.load(saved)
-    xr.Dataset(attrs={"gpzoo_format": 2}).to_netcdf(saved, engine="h5netcdf")
+    xr.Dataset(attrs={"gpzoo_format": 3}).to_netcdf(saved, engine="h5netcdf")
     with pytest.raises(gz.InputError, match="newer gpzoo"):
         gz.load(saved)
 
@@ -161,7 +233,8 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match="No space") as failure:
         fit.save(saved)
+    assert failure.value.filename == str(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]

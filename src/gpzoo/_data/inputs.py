@@ -10,12 +10,13 @@ import pandas as pd
 from gpzoo._core.errors import InputError, listing, unknown
 from gpzoo._core.parameters import Floats
 from gpzoo._data.time import SECONDS as SECONDS
-from gpzoo._data.time import TimeReading
+from gpzoo._data.time import TimeReading, in_zone, parse_dates
 
 Columns: TypeAlias = str | int | Sequence[str | int] | None
 
 
 def as_columns(columns: Columns) -> tuple[str | int, ...] | None:
+    """The argument `columns=` as a tuple of names and positions, or None if it was left out."""
     if columns is None:
         return None
     chosen = list(columns) if np.ndim(columns) else [columns]  # type: ignore[arg-type]
@@ -28,14 +29,26 @@ def _default_names(width: int) -> list[str]:
     return ["x"] if width == 1 else [f"x{i}" for i in range(width)]
 
 
-def as_frame(x: Any) -> pd.DataFrame:
-    """A copy of x whose columns have text names and hold floats, dates, durations or text."""
+def as_array(values: Any) -> Any:
+    """The user's array or list as a NumPy array. Any mask is kept, and pandas then reads what it hides as missing."""
+    if not isinstance(values, list | tuple):
+        return values if np.ma.isMaskedArray(values) else np.asarray(values)
+    if any(map(np.ma.isMaskedArray, values)):
+        return np.ma.array(values, dtype=object)
+    return np.array(values, dtype=object)  # Among words, NumPy would otherwise turn a missing value into "nan".
+
+
+def as_frame(x: Any, *, several_zones: bool = False) -> pd.DataFrame:
+    """A copy of x whose columns have text names and hold floats, dates, durations or text.
+
+    A column of dates in several time zones is refused, or with `several_zones` is turned into ISO 8601 text.
+    """
     if isinstance(x, pd.Series | pd.Index):
         x = pd.Series(x).to_frame("x" if x.name is None else x.name)
     elif not isinstance(x, pd.DataFrame):
         if hasattr(x, "toarray"):
             raise InputError("x is a sparse matrix. Pass x.toarray().")
-        array = np.array(x, dtype=object) if isinstance(x, list | tuple) else np.asarray(x)
+        array = as_array(x)
         if array.ndim > 2:
             raise InputError(f"x has shape {array.shape}. Give one row for each observation: (n,) or (n, columns).")
         array = array.reshape(-1, 1) if array.ndim < 2 else array
@@ -45,20 +58,28 @@ def as_frame(x: Any) -> pd.DataFrame:
         raise InputError(f"x has columns with the same name: {listing([n for n in set(names) if names.count(n) > 1])}.")
     if 0 in x.shape:
         raise InputError(f"x is empty: it has {x.shape[0]} rows and {x.shape[1]} columns.")
-    columns = {name: _normalised(x.iloc[:, i], name).array for i, name in enumerate(names)}
+    columns = {name: _normalised(x.iloc[:, i], name, several_zones).array for i, name in enumerate(names)}
     return pd.DataFrame(columns, index=x.index, copy=True)
 
 
-def _normalised(column: pd.Series, name: str) -> pd.Series:
+def _normalised(column: pd.Series, name: str, several_zones: bool) -> pd.Series:
     if isinstance(column.dtype, pd.PeriodDtype):
         return column.dt.to_timestamp()
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.astype(object).map(label, na_action="ignore").astype(object)
-    held = pd.api.types.infer_dtype(column, skipna=True)
-    if held in ("floating", "integer", "mixed-integer-float", "boolean", "decimal"):
+    held = pd.api.types.infer_dtype(column.dropna() if column.dtype == object else column)
+    if held in ("floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"):
         return pd.Series(column.to_numpy(dtype=float, na_value=np.nan))
     if held in ("datetime64", "datetime", "date"):
-        return pd.to_datetime(column)
+        try:
+            return pd.to_datetime(column)
+        except ValueError as error:
+            if several_zones:
+                return column.map(str, na_action="ignore").astype(object)
+            raise InputError(
+                f'Column "{name}" of x cannot be read as dates in one time zone ({error}). '
+                'Convert it, as in pd.to_datetime(column, utc=True).dt.tz_convert("Europe/Paris").'
+            ) from None
     if held in ("timedelta64", "timedelta"):
         return pd.to_timedelta(column)
     if held == "complex" or (held != "string" and not column.map(pd.api.types.is_scalar).all()):
@@ -72,6 +93,7 @@ def label(value: Any) -> str:
 
 
 def kind_of(column: pd.Series) -> str:
+    """What a column from `as_frame` holds: "number", "date", "duration" or "text"."""
     return {"f": "number", "M": "date", "m": "duration"}.get(column.dtype.kind, "text")
 
 
@@ -91,7 +113,15 @@ class _Feature:
 class Encoder:
     """Turns the columns that a model asks for into a matrix, in the same way for training and for prediction.
 
-    A column is either a number, or coded: an index into the list of its levels, training levels first.
+    A column is either a number, or coded: an index into the list of its levels, training levels first. After them come
+    the offsets from UTC of any dates whose local clock the model follows. All that is decided from the training rows,
+    so a new row's numbers never depend on the rows beside it.
+
+    Args:
+        frame: The training rows, from `as_frame`.
+        time_unit: The unit of dates and durations.
+        hidden: Columns that kernels do not see unless they name them, such as a likelihood's exposure.
+        readings: How to read date columns, by name, where that is not to be decided from these rows.
     """
 
     def __init__(
@@ -108,6 +138,7 @@ class Encoder:
         self.features: list[_Feature] = []
         self.levels: dict[int, list[str]] = {}
         self.values: list[Floats] = []
+        self._clocks: list[str] = []
 
     def select(self, columns: Sequence[str | int] | None, coded: bool, user: str) -> tuple[int, ...]:
         """Positions in the matrix of these columns. None means all numeric columns, or all text columns if coded."""
@@ -136,7 +167,7 @@ class Encoder:
         column = self.frame[name]
         if not coded and kind_of(column) == "text":
             raise InputError(f'{user} needs numbers or dates, but column "{name}" holds text. Use Categorical for it.')
-        if kind_of(column) == "date" and name not in self.readings:
+        if kind_of(column) == "date" and name not in self.readings and column.notna().any():
             self.readings[name] = TimeReading.of(column)
         self.features.append(_Feature(name, coded))
         position = len(self.features) - 1
@@ -145,21 +176,39 @@ class Encoder:
         self.values.append(self._encode(position, column, self.levels))
         return position
 
+    def has_local_clock(self, position: int) -> bool:
+        """Whether this column of the matrix is elapsed time, from which the local clock can differ."""
+        feature = self.features[position]
+        return not feature.coded and feature.name in self.readings and self.readings[feature.name].offset is not None
+
+    def select_offsets(self, position: int) -> int:
+        """The position of the offsets that turn this column into local time. Call it once all columns are selected."""
+        name = self.features[position].name
+        if name not in self._clocks:
+            self._clocks.append(name)
+            self.values.append(self.readings[name].offsets(self.frame[name], self.time_unit))
+        return len(self.features) + self._clocks.index(name)
+
     def names(self, positions: Sequence[int]) -> list[str]:
+        """The names of the columns at these positions of the matrix."""
         return [self.features[position].name for position in positions]
 
     def unused(self) -> list[str]:
+        """The columns of x that no part of the model reads."""
         used = {feature.name for feature in self.features}
         return [name for name in self.frame.columns if name not in used and name not in self.hidden]
 
     def matrix(self, positions: Sequence[int] | None = None) -> Floats:
-        """The training rows."""
+        """The training rows as numbers: all the columns, or those at these positions."""
         chosen = self.values if positions is None else [self.values[position] for position in positions]
         return np.column_stack(chosen) if chosen else np.zeros((len(self.frame), 0))
 
     def align(self, x: Any) -> pd.DataFrame:
-        """New rows under the training names: a DataFrame's columns match by name, an array's by position."""
-        frame, trained = as_frame(x), list(self.frame.columns)
+        """New rows under the training names: a DataFrame's columns match by name, an array's by position.
+
+        Dates are put into the time zone of the training rows.
+        """
+        frame, trained = as_frame(x, several_zones=True), list(self.frame.columns)
         needed = [name for name in trained if name not in self.unused()]
         by_name = isinstance(x, pd.DataFrame) and trained != _default_names(len(trained))
         if isinstance(x, pd.DataFrame | pd.Series) and set(needed) <= set(frame.columns):
@@ -171,27 +220,37 @@ class Encoder:
             frame.columns = trained if frame.shape[1] == len(trained) else needed
         else:
             raise InputError(f"x has {frame.shape[1]} columns, and the training data had {len(trained)}.")
-        for name in {feature.name for feature in self.features if not feature.coded}:
-            frame[name] = self._like_training(frame[name], name)
+        for name in dict.fromkeys(feature.name for feature in self.features):
+            frame[name] = self._like_training(frame[name], name).array
         return frame
 
     def _like_training(self, column: pd.Series, name: str) -> pd.Series:
-        expected = self.frame[name]
-        if kind_of(expected) == "date" and kind_of(column) == "text":
-            try:
-                column = pd.to_datetime(column, format="ISO8601")
-            except ValueError:
-                raise InputError(f'Column "{name}" must hold dates. Write them as 2021-03-04.') from None
-        if kind_of(column) != kind_of(expected):
-            raise InputError(f'Column "{name}" was of kind {kind_of(expected)} in training, and is {kind_of(column)}.')
-        if kind_of(column) == "date" and column.dt.tz is None and expected.dt.tz is not None:
-            raise InputError(f'Column "{name}" had a time zone in training, and has none. Use dt.tz_localize.')
+        """A new column in the form that it had in training, whatever type it came in."""
+        trained = self.frame[name]
+        expected, given = kind_of(trained), kind_of(column)
+        if column.isna().all():
+            return column
+        if expected == "date" and given in ("date", "text"):
+            return (in_zone if given == "date" else parse_dates)(column, trained.dt.tz, name)
+        if given == expected:
+            return column
+        if _Feature(name, coded=False) in self.features:
+            raise InputError(f'Column "{name}" was of kind {expected} in training, and is {given}.')
+        # These are levels. A column of booleans is read as numbers, and booleans in a column of text as words.
+        if (expected, given) == ("number", "text"):
+            numbers = pd.to_numeric(column.replace({"False": "0", "True": "1"}), errors="coerce")
+            return numbers.astype(float).map(label, na_action="ignore").astype(object).fillna(column)
+        if (expected, given) == ("text", "number"):
+            known = set(trained)
+            words = {float(code): word for code, word in enumerate(("False", "True")) if str(code) not in known}
+            return column.astype(object).replace({code: word for code, word in words.items() if word in known})
         return column
 
     def encode(self, frame: pd.DataFrame) -> tuple[Floats, dict[int, list[str]]]:
         """Aligned new rows, and the levels that their codes point into."""
         levels = {position: list(known) for position, known in self.levels.items()}
         columns = [self._encode(i, frame[feature.name], levels) for i, feature in enumerate(self.features)]
+        columns += [self.readings[name].offsets(frame[name], self.time_unit) for name in self._clocks]
         return np.column_stack(columns) if columns else np.zeros((len(frame), 0)), levels
 
     def _encode(self, position: int, column: pd.Series, levels: dict[int, list[str]]) -> Floats:

@@ -7,14 +7,17 @@ import pandas as pd
 
 from gpzoo._core.errors import InputError, listing
 from gpzoo._core.parameters import Floats
-from gpzoo._data.inputs import refuse_rows
+from gpzoo._data.inputs import as_array, refuse_rows
 
 
 def as_series(y: Any, rows: int) -> pd.Series:
+    """A copy of y as a named Series of this length, with no value missing or masked."""
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         y = y.iloc[:, 0]
     if not isinstance(y, pd.Series):
-        array = np.asarray(y)
+        array = as_array(y)
+        if array.dtype == object and not np.ma.is_masked(array) and not pd.isna(array).any():
+            array = np.asarray(y)  # With nothing missing, NumPy can find the type that the values share.
         if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1):
             raise InputError(f"y has shape {array.shape}. Give one value for each row: (n,) or (n, 1).")
         y = pd.Series(array.ravel())
@@ -35,6 +38,7 @@ def require_same_order(x: Any, y: Any) -> None:
 
 
 def as_numbers(y: pd.Series) -> Floats:
+    """The values of y as finite floats."""
     if y.dtype.kind not in "biuf":
         raise InputError(f"y holds {y.iloc[0]!r}, which is not a real number. For classes use Bernoulli or Softmax.")
     values = y.to_numpy(dtype=float)
@@ -58,6 +62,7 @@ def find_classes(y: pd.Series, binary: bool) -> tuple[Any, ...]:
 
 
 def as_codes(y: pd.Series, classes: tuple[Any, ...]) -> Floats:
+    """The position of each label of y among the classes."""
     codes = {label: float(code) for code, label in enumerate(classes)}
     values = np.array([codes.get(label, np.nan) for label in y.tolist()])
     refuse_rows(np.isnan(values), "y has a label that training did not", f"The classes are {listing(classes)}.")

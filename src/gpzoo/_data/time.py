@@ -1,10 +1,13 @@
 """Dates as numbers. A fit decides once, from its training rows, how each date column is read."""
 
+import warnings
 from dataclasses import dataclass
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 
+from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats
 
 _YEAR = 365.2425 * 86400
@@ -16,22 +19,30 @@ class TimeReading:
     """How a column of dates becomes numbers.
 
     Attributes:
-        local: Whether dates with a zone are read from the local clock, and not in UTC.
+        local: Whether every kernel reads the local clock, as suits calendar days. Otherwise they read elapsed time.
         day: The day that monthly dates share (31 for the month's end), or None if they are not monthly.
+        offset: The zone's offset from UTC at the earliest training row, in seconds, if daily and weekly cycles are to
+            follow the local clock while the other kernels read elapsed time. Otherwise None.
     """
 
     local: bool
     day: int | None
+    offset: float | None
 
     @classmethod
     def of(cls, dates: pd.Series) -> "TimeReading":
         """The reading that suits these training dates."""
-        clock = dates.dt.tz_localize(None)
-        if not (clock == clock.dt.normalize()).all():
-            return cls(False, None)
-        day = int(clock.dt.day.max())
-        is_monthly = (clock.dt.day == np.minimum(day, clock.dt.days_in_month)).all() and clock.nunique() > 1
-        return cls(True, day if is_monthly else None)
+        zone, local = dates.dt.tz, _all_midnight(dates.dt.tz_localize(None))
+        clock = dates.dt.tz_localize(None) if local or zone is None else dates.dt.tz_convert(None)
+        day = int(clock.dt.day.max()) if _all_midnight(clock) and clock.nunique() > 1 else None
+        if day and (clock.dt.day != np.minimum(day, clock.dt.days_in_month)).any():
+            day = None
+        clocks_change = zone is not None and zone.utcoffset(None) is None
+        return cls(local, day, dates.min().utcoffset().total_seconds() if clocks_change and not local else None)
+
+    def offsets(self, dates: pd.Series, unit: str) -> Floats:
+        """How far the clocks have been put forward since the earliest training row, in this unit."""
+        return np.asarray((utc_offsets(dates) - (self.offset or 0.0)) / SECONDS[unit])
 
     def numbers(self, dates: pd.Series, unit: str) -> Floats:
         """Decimal years or months, or other units since 1970. Monthly dates fall on year + (month − ½)/12."""
@@ -44,3 +55,40 @@ class TimeReading:
             return np.asarray(months / (12 if unit == "year" else 1), float)
         seconds = np.asarray((dates - pd.Timestamp(0).as_unit("s")).dt.total_seconds(), float)
         return np.asarray(seconds / SECONDS[unit] + {"year": 1970, "month": 1970 * 12}.get(unit, 0))
+
+
+def _all_midnight(clock: pd.Series) -> bool:
+    return bool((clock == clock.dt.normalize()).all())
+
+
+def utc_offsets(dates: pd.Series) -> Floats:
+    """How many seconds the local clock is ahead of UTC, for each of these dates with a zone."""
+    return np.asarray((dates.dt.tz_localize(None) - dates.dt.tz_convert(None)).dt.total_seconds(), float)
+
+
+def in_zone(dates: pd.Series, zone: tzinfo | None, name: str) -> pd.Series:
+    """New dates in the zone of the training column `name`. It warns if only one of the two has a zone."""
+    if (dates.dt.tz is None) == (zone is None):
+        return dates if zone is None else dates.dt.tz_convert(zone)
+    if zone is None:
+        message = f'Column "{name}" had no time zone in training, so its times are read as the clock shows them.'
+        converted = dates.dt.tz_localize(None)
+    else:
+        message = f'Column "{name}" has no time zone, so it is read in that of the training data, {zone}.'
+        converted = dates.dt.tz_localize(zone, ambiguous=np.ones(len(dates), bool), nonexistent="shift_forward")
+        if (dates.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").isna() & dates.notna()).any():
+            message += " A time that the clocks repeat is taken as the first, and one that they skip is moved forward."
+    if dates.notna().any():
+        warnings.warn(message, FitWarning, stacklevel=6)
+    return converted
+
+
+def parse_dates(text: pd.Series, zone: tzinfo | None, name: str) -> pd.Series:
+    """Dates written as ISO 8601 text, in the zone of the training column `name`. Each row may have its own offset."""
+    text = text.reset_index(drop=True)
+    offsets = text.str.strip().str.extract(r"[T ]\d.*?(Z|[+-][\d:]+)$")[0].fillna("")
+    try:
+        groups = [pd.to_datetime(rows, format="ISO8601") for _, rows in text.groupby(offsets)]
+    except ValueError:
+        raise InputError(f'Column "{name}" must hold dates. Write them as 2021-03-04.') from None
+    return pd.concat([in_zone(dates, zone, name) for dates in groups]).sort_index()

@@ -17,12 +17,47 @@ from gpzoo._core.parameters import Parametric
 from gpzoo._fit.gp import GP
 from gpzoo._inference.solvers import HilbertSpace, Inducing
 
-_OWN: dict[str, Any] = {
-    f"{module.__name__.rpartition('.')[2]}.{name}": getattr(module, name)
-    for module in (kernels, likelihoods, means, bases)
-    for name in module.__all__
-    if isinstance(getattr(module, name), type)
-} | {"GP": GP, "Inducing": Inducing, "HilbertSpace": HilbertSpace}
+TAGS: dict[str, Any] = {
+    "kernels.Categorical": kernels.Categorical,
+    "kernels.Constant": kernels.Constant,
+    "kernels.Exp": kernels.Exp,
+    "kernels.Features": kernels.Features,
+    "kernels.GammaExponential": kernels.GammaExponential,
+    "kernels.Linear": kernels.Linear,
+    "kernels.Matern": kernels.Matern,
+    "kernels.Modulated": kernels.Modulated,
+    "kernels.Periodic": kernels.Periodic,
+    "kernels.Polynomial": kernels.Polynomial,
+    "kernels.PolynomialOf": kernels.PolynomialOf,
+    "kernels.Precomputed": kernels.Precomputed,
+    "kernels.Product": kernels.Product,
+    "kernels.RationalQuadratic": kernels.RationalQuadratic,
+    "kernels.Scaled": kernels.Scaled,
+    "kernels.Spectrum": kernels.Spectrum,
+    "kernels.SquaredExponential": kernels.SquaredExponential,
+    "kernels.Substring": kernels.Substring,
+    "kernels.Sum": kernels.Sum,
+    "kernels.White": kernels.White,
+    "likelihoods.Bernoulli": likelihoods.Bernoulli,
+    "likelihoods.Binomial": likelihoods.Binomial,
+    "likelihoods.Exponential": likelihoods.Exponential,
+    "likelihoods.ExponentialFamily": likelihoods.ExponentialFamily,
+    "likelihoods.Gamma": likelihoods.Gamma,
+    "likelihoods.Gaussian": likelihoods.Gaussian,
+    "likelihoods.NegativeBinomial": likelihoods.NegativeBinomial,
+    "likelihoods.Poisson": likelihoods.Poisson,
+    "likelihoods.Softmax": likelihoods.Softmax,
+    "likelihoods.StudentT": likelihoods.StudentT,
+    "means.Function": means.Function,
+    "means.Linear": means.Linear,
+    "bases.gaussian": bases.gaussian,
+    "bases.polynomial": bases.polynomial,
+    "bases.sigmoid": bases.sigmoid,
+    "GP": GP,
+    "Inducing": Inducing,
+    "HilbertSpace": HilbertSpace,
+}
+"""The name under which a file stores each class. A class may move or be renamed, but its tag never changes."""
 _NUMPYRO: dict[str, Any] = {
     f"numpyro.{name}": item
     for module, base in (
@@ -33,8 +68,7 @@ _NUMPYRO: dict[str, Any] = {
     for name, item in vars(module).items()
     if isinstance(item, type) and issubclass(item, base)
 }
-_CLASSES = _OWN | _NUMPYRO
-_NAMES = {item: name for name, item in _CLASSES.items()}
+_NAMES = {item: name for name, item in (TAGS | _NUMPYRO).items()}
 _REGIONS = {"real": constraints.real, "positive": constraints.positive}
 
 
@@ -87,6 +121,7 @@ def _describe_numpyro(value: Any, name: str) -> Any:
 
 
 def rebuild(data: Any) -> Any:
+    """The value that `describe` gave these data for. It raises `HoldsCode` where they stand for a user's code."""
     if isinstance(data, list):
         return [rebuild(item) for item in data]
     if not isinstance(data, dict):
@@ -100,8 +135,8 @@ def rebuild(data: Any) -> Any:
     if "region" in data:
         return _REGIONS[data["region"]]
     given = {key: rebuild(item) for key, item in data["arguments"].items()}
-    if data["class"] in _OWN:
-        return _OWN[data["class"]](**given)
+    if data["class"] in TAGS:
+        return _rebuild_own(TAGS[data["class"]], given)
     for key, item in given.items():
         if isinstance(item, list) and key != "transforms":
             given[key] = tuple(item) if key.endswith("shape") else np.array(item, float)
@@ -109,6 +144,15 @@ def rebuild(data: Any) -> Any:
         given["validate_args"] = False  # Validation would compile.
     with jax.enable_x64(True):
         return _NUMPYRO[data["class"]](**given)
+
+
+def _rebuild_own(cls: type, given: dict[str, Any]) -> Any:
+    # Format 1 let a prior with `to_event` reach outside its parameter's range, so such a prior is not checked again.
+    wrapped = {
+        key: item for key, item in given.items() if isinstance(item, dist.Independent) and len(item.shape()) == 1
+    }
+    part = cls(**given | {key: np.ones(item.shape()) for key, item in wrapped.items()})
+    return part._evolve(**wrapped) if wrapped else part
 
 
 def same_model(saved: Any, given: Any) -> bool:

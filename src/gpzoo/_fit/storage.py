@@ -1,8 +1,11 @@
 """A fit as one netCDF file: ArviZ's groups, and a group `gpzoo` with the model, the training data and the record.
 
-Format 1. The root's attributes are `gpzoo_format` and `gpzoo_checksum`, a SHA-256 of every array. The `gpzoo` group has
-`record`, UTF-8 JSON as bytes; a `column_<i>` for each numeric or date column of x (text, y and the index are in the
-record); the sites that iterations start from; and any inducing points.
+The root's attributes are `gpzoo_format` and `gpzoo_checksum`, a SHA-256 of every array. The `gpzoo` group has `record`,
+UTF-8 JSON as bytes; a `column_<i>` for each numeric or date column of x (text, y and the index are in the record); the
+sites that iterations start from; and any inducing points.
+
+Format 2 adds all that the fit decided from its rows (see `Precedent`) to the record, and the offsets of its time zones.
+Format 1 holds the priors alone, and the rest is worked out from the rows as it was then.
 """
 
 import contextlib
@@ -17,16 +20,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpyro.distributions import Distribution
 
+from gpzoo import means
 from gpzoo._core.checks import Check
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import in_64_bits
 from gpzoo._core.version import VERSION
 from gpzoo._data.inputs import kind_of
-from gpzoo._data.time import TimeReading
+from gpzoo._data.time import TimeReading, utc_offsets
 from gpzoo._fit.description import HoldsCode, describe, holds_code, rebuild, same_model
 from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
+from gpzoo._fit.zones import find_zone, format_1_zone, zone_name
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.base import IGNORED
@@ -34,7 +40,7 @@ from gpzoo._model.precedent import Precedent
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.files import atomic
 
-FORMAT = 1
+FORMAT = 2
 
 
 def _checksum(tree: xr.DataTree) -> str:
@@ -55,16 +61,33 @@ def _pack(column: pd.Series) -> tuple[dict[str, Any], Any]:
         return {"kind": kind, "values": [None if pd.isna(v) else describe(v) for v in column.tolist()]}, None
     zone = column.dt.tz if kind == "date" else None
     times = (column if zone is None else column.dt.tz_convert(None)).to_numpy()
-    return {"kind": kind, "dtype": str(times.dtype), "zone": zone and str(zone)}, times.view(np.int64)
+    about = {"kind": kind, "dtype": str(times.dtype), "zone": zone and zone_name(zone)}
+    return about | ({"offsets": _total_offset(column)} if zone else {}), times.view(np.int64)
 
 
-def _unpack(about: dict[str, Any], numbers: Any) -> pd.Series:
+def _total_offset(dates: pd.Series) -> float:
+    """A number that differs if the zone's rules for these dates do, as on a machine whose own zone is another."""
+    return float(np.nansum(utc_offsets(dates)))
+
+
+def _unpack(about: dict[str, Any], numbers: Any, path: Path) -> pd.Series:
     if about["kind"] == "text":
         return pd.Series(about["values"], dtype=object).infer_objects()
     if about["kind"] == "number":
         return pd.Series(numbers.values)
     times = pd.Series(numbers.values.astype(np.int64).view(about["dtype"]))
-    return times.dt.tz_localize("UTC").dt.tz_convert(about["zone"]) if about["zone"] else times
+    if not about["zone"]:
+        return times
+    instants = times.dt.tz_localize("UTC")
+    if "offsets" not in about:
+        return instants.dt.tz_convert(format_1_zone(about["zone"], instants))
+    zone = find_zone(about["zone"])
+    if zone is None or _total_offset(instants.dt.tz_convert(zone)) != about["offsets"]:
+        raise InputError(
+            f'{path} has times in the zone "{about["zone"]}", which this machine lacks or gives other offsets. Update '
+            'the tzdata package, or fit again with a named zone such as "Europe/Paris".'
+        )
+    return instants.dt.tz_convert(zone)
 
 
 def _pack_precedent(precedent: Precedent) -> dict[str, Any]:
@@ -76,19 +99,25 @@ def _pack_precedent(precedent: Precedent) -> dict[str, Any]:
     }
 
 
-def _unpack_precedent(saved: dict[str, Any]) -> Precedent:
+def _unpack_precedent(saved: dict[str, Any], model: GP, x: pd.DataFrame) -> Precedent:
     priors = {}
     for name, prior in saved["priors"]["dict"].items():
         with contextlib.suppress(HoldsCode):  # A prior that a file cannot hold comes with the model that is passed.
             priors[name] = in_64_bits(rebuild(prior))
     if "scales" not in saved:
-        return Precedent(priors)
+        # In format 1 a scalar prior gave the columns of a linear mean one slope, and no cycle followed the local clock.
+        if isinstance(model.mean, means.Linear) and isinstance(model.mean.slope, Distribution):
+            priors.setdefault("mean.slope", in_64_bits(model.mean.slope))
+        dates = {str(name): column for name, column in x.items() if kind_of(column) == "date" and column.notna().any()}
+        readings = {name: dataclasses.replace(TimeReading.of(column), offset=None) for name, column in dates.items()}
+        return Precedent(priors, readings=readings)
     readings = {name: TimeReading(**reading) for name, reading in saved["readings"].items()}
     classes = () if holds_code(saved["classes"]) else tuple(saved["classes"])
     return Precedent(priors, tuple(saved["scales"]), classes, readings)
 
 
 def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
+    """Write a fit to `path`, which afterwards holds either all of it or what it held before."""
     path, setup = Path(path), posterior.setup
     if not path.parent.is_dir() or path.is_dir():
         raise InputError(
@@ -115,7 +144,7 @@ def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os
         "solver": setup.plan.solver.name if isinstance(setup.asked, str) else describe(setup.asked),
         "diagonal_jitter": float(setup.problem.jitter),
         "columns": columns,
-        "first_draw": _fingerprint(posterior) if holds_code(describe(setup.model)) else None,
+        "first_draw": _first_draw(posterior) if holds_code(describe(setup.model)) else None,
         "record": dataclasses.asdict(record),
     }
     arrays["record"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
@@ -126,11 +155,14 @@ def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os
     dask = sys.modules.get("dask")
     with dask.config.set(scheduler="synchronous") if dask else contextlib.nullcontext():
         content = tree.to_netcdf(engine="h5netcdf")
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)
+    try:
+        with atomic(path) as scratch:
+            scratch.write_bytes(content)
+    except OSError as error:  # It would name the scratch file, which the user has never heard of.
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def _fingerprint(posterior: Posterior) -> float:
+def _first_draw(posterior: Posterior) -> float:
     """A number that depends on every function in the model, to tell whether the same ones are passed to `load`."""
     return float(posterior.inspect([0], lambda found: found.leave_one_out)[0, : posterior.setup.n].sum())
 
@@ -178,10 +210,14 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
         raise InputError(
             f"The model passed is not the one that {path} was fitted with: its parts or its numbers differ."
         )
-    *inputs, y, labels = (_unpack(c, own.get(f"column_{i}")).rename(c["name"]) for i, c in enumerate(saved["columns"]))
+    *inputs, y, labels = (
+        _unpack(c, own.get(f"column_{i}"), path).rename(c["name"]) for i, c in enumerate(saved["columns"])
+    )
     index = pd.Index(labels)
     x = pd.concat(inputs, axis=1).set_axis(index)
-    setup = Setup(model, x, y.set_axis(index), saved["latent"], saved["hyper"], precedent=_unpack_precedent(saved))
+    setup = Setup(
+        model, x, y.set_axis(index), saved["latent"], saved["hyper"], precedent=_unpack_precedent(saved, model, x)
+    )
     inducing = own["inducing"].values if "inducing" in own else None
     setup = setup.solved_by(rebuild(saved["solver"]), saved["diagonal_jitter"], inducing=inducing)
 
@@ -196,7 +232,7 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
     mean[~real], variance[~real] = 0.0, IGNORED
     posterior = Posterior(setup, theta, Sites(mean, variance), functions)
     if saved["first_draw"] is not None and not np.isclose(
-        _fingerprint(posterior), saved["first_draw"], rtol=1e-4, atol=1e-4
+        _first_draw(posterior), saved["first_draw"], rtol=1e-4, atol=1e-4
     ):
         raise InputError(
             f"The model passed is not the one that {path} was fitted with: its functions give other values."

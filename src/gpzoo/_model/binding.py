@@ -8,6 +8,7 @@ import pandas as pd
 from gpzoo._core.nodes import fields
 from gpzoo._core.parameters import Learned, Registry
 from gpzoo._data.inputs import Encoder
+from gpzoo._model.clock import follow_local_clocks
 from gpzoo._model.coordinates import Layout
 from gpzoo._model.declaration import Declaration
 from gpzoo._model.precedent import Precedent
@@ -38,7 +39,17 @@ def bind_model(
     observed: bool = True,
     precedent: Precedent | None = None,
 ) -> BoundModel:
-    """`centre` and `spread` are f's expected level and size. Unless `observed`, the likelihood is left out."""
+    """Bind a model to the rows in `frame`.
+
+    Args:
+        model: The declaration.
+        frame: The inputs, from `as_frame`.
+        centre: The level that the function is expected to have, which sets the default mean.
+        spread: The size that it is expected to have, which sets the default priors.
+        classes: The labels of y, if it holds classes.
+        observed: Whether y is observed. If not, the likelihood's parameters are left out.
+        precedent: An earlier fit's priors and reading of time, which then take the place of the defaults.
+    """
     source, precedent = model.likelihood._source(), precedent or Precedent()
     encoder = Encoder(frame, model.time_unit, [source] if isinstance(source, str) else [], precedent.readings)
     registry = Registry()
@@ -58,4 +69,5 @@ def bind_model(
     for learned in registry.learned:
         learned.prior = precedent.priors.get(learned.name, learned.prior)
         learned.labels = learned.labels if learned.shape else None
+    kernel = follow_local_clocks(kernel, encoder, registry.learned)
     return BoundModel(encoder, registry.learned, Layout.of(registry.learned), *stamped((kernel, mean, likelihood)))
