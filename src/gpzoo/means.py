@@ -19,6 +19,8 @@ __all__ = ["Function", "Linear"]
 
 
 class _Mean(Parametric):
+    """The base of the mean functions."""
+
     columns: Columns = field(default=None, kw_only=True)
     _positions: tuple[int, ...] = derived(init=False, role="static")
 
@@ -30,16 +32,34 @@ class _Mean(Parametric):
         return encoder.select(as_columns(self.columns), False, f"means.{type(self).__name__}")
 
     def _bind(self, encoder: Encoder, registry: Registry, centre: float, spread: float) -> "_Mean":
+        """This mean with its columns chosen and slots for its learned parameters. f is expected near `centre`."""
         raise NotImplementedError
 
     def _at(self, x: Array) -> Array:
+        """The mean at each row of the whole encoded matrix."""
         raise NotImplementedError
 
 
 class Linear(_Mean):
-    """intercept + slopeᵀ(x − origin), with one slope for each column.
+    """A mean that is linear in x, so that far from the data predictions follow a line and not a constant.
 
-    Where x lies far from zero, as dates do, an `origin` near the data makes the intercept easier to learn and to read.
+    m(x) = intercept + slopeᵀ(x − origin).
+
+    Args:
+        intercept: The mean at the origin, in the units of f (those of y for a Gaussian likelihood). A number fixes it,
+            a distribution is its prior, and by default it is learned under a prior scaled to the data.
+        slope: The change in f for one unit of each column. Likewise. A single number or prior applies to every column,
+            and under a prior each column learns a slope of its own. Give a vector or a list to tell them apart.
+        origin: A number, or one for each column, in the units of x; 0 by default. Where x lies far from zero, as dates
+            do, an origin near the data makes the intercept easier to learn and to read.
+        columns: The names or positions of the columns to use. By default they are all the numeric and date columns.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> line = gz.means.Linear(intercept=1.0, slope=2.0)
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Gaussian(1.0), mean=line)
+        >>> gz.fit(model, [0.0, 1.0], [1.0, 3.0]).predict([10.0]).mean.round(3).tolist()
+        [21.0]
     """
 
     intercept: Parameter = parameter("real")
@@ -79,7 +99,25 @@ class Linear(_Mean):
 
 
 class Function(_Mean):
-    """The user's mean. `f` maps rows (n, d) to (n,) with `jax.numpy`, and gets `parameters` by keyword."""
+    """A mean given by your own function, such as a physical law whose errors the kernel then models.
+
+    m(x) = f(x, **parameters).
+
+    Args:
+        f: A function from inputs of shape (n, d) to values of shape (n,), in the units of the GP's function. Write it
+            with `jax.numpy`, and let each value depend on its own row alone.
+        parameters: A dict from names to numbers or priors, which `f` gets by keyword. Those with a prior are learned,
+            as "mean.<name>". By default there are none.
+        columns: The names or positions of the columns that `f` gets. By default they are all the numeric and date
+            columns.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> fall = gz.means.Function(lambda x, g: g * x[:, 0] ** 2 / 2, parameters={"g": 10.0})
+        >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Gaussian(1.0), mean=fall)
+        >>> gz.fit(model, [0.0, 1.0], [0.0, 5.0]).predict([3.0]).mean.round(3).tolist()
+        [45.0]
+    """
 
     f: Callable[..., Any]
     parameters: Parameter = parameter("real", vector=True)
@@ -100,6 +138,8 @@ class Function(_Mean):
 
 
 class _Constant(_Mean):
+    """What a number or a prior given as `mean=` becomes when the model is bound to data."""
+
     value: Parameter = parameter("real", vector=True)
 
     def _at(self, x: Array) -> Array:

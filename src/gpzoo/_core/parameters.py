@@ -21,6 +21,8 @@ Kind: TypeAlias = Literal["amplitude", "lengthscale", "positive", "weight", "fra
 
 
 class Domain(NamedTuple):
+    """The values that a kind of parameter may take, and the rule to quote when one lies outside them."""
+
     lower: float
     upper: float
     allows_lower: bool
@@ -39,13 +41,28 @@ DOMAINS: dict[str, Domain] = {
 
 
 def about(median: Any, spread: float = 1.0) -> dist.Distribution:
-    """A log-normal prior with this median. With `spread` 1, 95% of it lies within a factor of 7."""
+    """A prior that says a positive parameter is about this large: log θ ~ Normal(log median, spread²).
+
+    Args:
+        median: The prior's median, in the parameter's own units. An array gives a prior for each of its entries.
+        spread: The standard deviation of the logarithm. With the default of 1, 95% of the prior lies within a factor
+            of 7 of the median; with 0.1, within about 20%.
+
+    Returns:
+        A NumPyro `LogNormal` distribution.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> gz.kernels.Matern(lengthscale=gz.about(50))
+        Matern(lengthscale=about(50))
+    """
     if not np.all(np.asarray(median) > 0) or not spread > 0:
         raise InputError(f"about() needs a median and a spread above zero, not {show(median)} and {spread}.")
     return _unchecked(dist.LogNormal, np.log(np.asarray(median, float)), spread)
 
 
 def near(centre: Any, sd: Any) -> dist.Distribution:
+    """A normal prior, made without any JAX operation."""
     return _unchecked(dist.Normal, centre, sd)
 
 
@@ -56,11 +73,28 @@ def _unchecked(family: Any, location: Any, scale: Any) -> dist.Distribution:
 
 
 def parameter(kind: Kind = "positive", *, required: bool = False, vector: bool = False, kw_only: bool = False) -> Any:
-    """Declare a parameter of a kernel.
+    """Declare a parameter in a kernel of your own, so that it can be fixed, given a prior, or learned by default.
 
-    `kind` sets its valid values and its default prior: "amplitude" (in the units of y), "lengthscale" (in the units of
-    x), "positive", "weight" (zero or more), "fraction" (0 to 1), "exponent" (0 to 2) or "real". With `vector` it may
-    have more than one value.
+    Args:
+        kind: What the parameter is, which sets its valid values and its default prior: "amplitude" (in the units of
+            y), "lengthscale" (in the units of x), "positive" (the default), "weight" (zero or more), "fraction" (above
+            0, up to 1), "exponent" (above 0, up to 2) or "real".
+        required: Whether it must be given. By default it may be left out, and is then learned.
+        vector: Whether it may have more than one value. By default only a lengthscale may.
+        kw_only: Whether it must be passed by keyword. By default it may also be passed by position.
+
+    Returns:
+        A dataclass field. Inside the kernel's formulas the attribute is a JAX array.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from gpzoo import kernels as k
+        >>> class Brownian(k.Kernel):
+        ...     amplitude: k.Parameter = k.parameter("amplitude")
+        ...     def covariance(self, x1, x2):
+        ...         return self.amplitude**2 * jnp.minimum(x1, x2.T)
+        >>> Brownian(amplitude=2.0)([1.0, 3.0]).tolist()
+        [[4.0, 4.0], [4.0, 12.0]]
     """
     if kind not in DOMAINS:
         raise unknown("kind of parameter", kind, DOMAINS)
@@ -151,6 +185,7 @@ _SAMPLERS: dict[type, Callable[[np.random.Generator, Any, tuple[int, ...]], Any]
 
 
 def draw(prior: dist.Distribution, rng: np.random.Generator, n: int) -> Floats:
+    """`n` draws from a prior, along the first axis."""
     if type(prior) in _SAMPLERS:
         return np.asarray(_SAMPLERS[type(prior)](rng, prior, (n, *prior.shape())), float)
     with jax.enable_x64(True):
@@ -217,7 +252,10 @@ class Registry:
         self.learned: list[Learned] = []
 
     def add(self, name: str, given: Any, kind: str, default: Any, labels: Sequence[str] | None = None) -> Any:
-        """What stands for this parameter in the bound model: its value, or a slot."""
+        """Return what stands for this parameter in the bound model: its value if it is fixed, or else a slot.
+
+        `given` is what the user wrote, `default` the prior to use if that is None, and `labels` names its entries.
+        """
         if isinstance(given, dict):
             return {key: self.add(f"{name}{key}", item, kind, default) for key, item in given.items()}
         if isinstance(given, tuple):

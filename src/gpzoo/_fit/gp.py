@@ -10,25 +10,92 @@ from gpzoo._posterior.prior import sample_functions
 
 
 class GP(Declaration):
-    """A Gaussian process f with this kernel and mean, observed through this likelihood.
+    """A Gaussian process model: a prior over an unknown function f, and how y is observed given f.
 
-    `mean` is a number, a prior, or one of `gpzoo.means`. Left out, it is the training mean for a Gaussian likelihood
-    and otherwise a learned intercept. On a date column, periods and lengthscales are in `time_unit`. `transform="log"`
-    models log y, and predicts and scores in the units of y.
+    f ~ GP(mean, kernel) and yᵢ ~ likelihood(f(xᵢ)). A model is immutable and holds no data; `gpzoo.fit` fits it.
+
+    Args:
+        kernel: The covariance of f, from `gpzoo.kernels`. It says how smooth f is and what patterns it has.
+        likelihood: The distribution of y given f, from `gpzoo.likelihoods`. By default it is Gaussian, with its noise
+            learned.
+        mean: The prior mean of f: a number, a prior over a constant, or a function from `gpzoo.means`. By default it
+            is the mean of the training y under a Gaussian likelihood, and otherwise a learned constant.
+        time_unit: The unit of periods and lengthscales on a column of dates or durations: "year" (the default),
+            "month", "week", "day", "hour", "minute" or "second".
+        transform: With "log", f models log y, while predictions and scores stay in the units of y. It needs a Gaussian
+            likelihood. By default y is modelled as it is.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.Constant(amplitude=1.0), gz.likelihoods.Gaussian(noise=1.0), mean=0)
+        >>> gz.fit(model, x=[0.0], y=[3.0]).predict([0.0]).mean.round(3).tolist()
+        [1.5]
     """
 
     def sample_prior(self, x: Any, n: int = 1, seed: int = 0) -> Floats:
-        """`n` joint draws of the function at x, as rows. Without a y, default priors take its scale to be 1."""
+        """Draw functions from the prior, to see what the model expects before it meets any y.
+
+        Each draw has its own hyperparameters. Default priors take y to have a mean of 0 and an sd of 1.
+
+        Args:
+            x: The inputs: an array of shape (points,) or (points, columns), a Series or a DataFrame.
+            n: The number of functions, 1 by default.
+            seed: The seed of the random numbers, 0 by default.
+
+        Returns:
+            An array of shape (n, points), with one function in each row.
+
+        Example:
+            >>> import gpzoo as gz
+            >>> gz.GP(gz.kernels.Matern(1.0, 1.0)).sample_prior([0.0, 0.5, 1.0], n=2).shape
+            (2, 3)
+        """
         return sample_functions(self, x, n, seed)
 
     def as_numpyro(self, x: Any, y: Any, latent: str | None = None, solver: Any = "auto") -> Callable[[], None]:
-        """An ordinary NumPyro model of no arguments, with a sample site for each learned parameter.
+        """Turn the model and its data into an ordinary NumPyro model, for NumPyro's own samplers and tools.
 
-        Under `latent="mcmc"` the function is the non-centred site `f_white`, with its values in the deterministic `f`.
-        Otherwise it is integrated out, and the density has first derivatives only.
+        Call `numpyro.enable_x64()` first. With `latent="mcmc"` the function is the non-centred site `f_white`, and its
+        values are the deterministic site `f`. Otherwise it is integrated out, and the density has first derivatives
+        only.
+
+        Args:
+            x: The training inputs, as for `gpzoo.fit`.
+            y: The training targets, one for each row of x.
+            latent: How the function is inferred: "exact", "laplace", "ep" or "mcmc". By default it is the first of the
+                likelihood's `methods`.
+            solver: The solver, as for `gpzoo.fit`. The default, "auto", picks the cheapest exact one.
+
+        Returns:
+            A NumPyro model of no arguments, with a sample site for each learned parameter.
+
+        Example:
+            >>> import jax, numpyro, gpzoo as gz
+            >>> model = gz.GP(gz.kernels.Constant(1.0))
+            >>> with jax.enable_x64(True), numpyro.handlers.trace() as sites, numpyro.handlers.seed(rng_seed=0):
+            ...     model.as_numpyro([0.0, 1.0], [1.0, 2.0])()
+            >>> list(sites)
+            ['noise', 'y']
         """
         return joint_model(self, x, y, latent, solver)
 
     def as_numpyro_prior(self, x: Any) -> Callable[[], Any]:
-        """A part for a larger NumPyro model: it samples the kernel's and the mean's parameters, and returns f at x."""
+        """Turn the prior over f into a part of a larger NumPyro model. The likelihood is left out.
+
+        Call `numpyro.enable_x64()` first. Default priors take f to have a mean of 0 and an sd of 1.
+
+        Args:
+            x: The inputs at which f is needed.
+
+        Returns:
+            A function of no arguments, to call inside a NumPyro model. It samples the parameters of the kernel and the
+            mean and the non-centred site `f_white`, and returns f at x.
+
+        Example:
+            >>> import jax, numpyro, gpzoo as gz
+            >>> with jax.enable_x64(True), numpyro.handlers.seed(rng_seed=0):
+            ...     f = gz.GP(gz.kernels.Constant(1.0), mean=0).as_numpyro_prior([0.0, 1.0])()
+            >>> f.shape
+            (2,)
+        """
         return prior_model(self, x)

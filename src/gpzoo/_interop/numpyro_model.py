@@ -62,6 +62,7 @@ def _first_order(function: Callable[[Any], Array]) -> Callable[[Any], Array]:
 
 
 def joint_model(model: Declaration, x: Any, y: Any, latent: str | None, solver: Any) -> Callable[[], None]:
+    """The NumPyro model that `GP.as_numpyro` returns."""
     _require_64_bits()
     setup = Setup(model, x, y, resolve_latent(model, latent, solver), "bayes")
     # The caller's sampler cannot start again with jitter after a failure, so noise-free data get it beforehand.
@@ -93,6 +94,7 @@ def joint_model(model: Declaration, x: Any, y: Any, latent: str | None, solver: 
 
 
 def prior_model(model: Declaration, x: Any) -> Callable[[], Array]:
+    """The part of a NumPyro model that `GP.as_numpyro_prior` returns."""
     _require_64_bits()
     bound = without_y(model, x)
     return lambda: _function(bound, _parameters(bound))

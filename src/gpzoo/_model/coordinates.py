@@ -21,7 +21,7 @@ class _Block(NamedTuple):
     stop: int
     shape: tuple[int, ...]
     structured: bool
-    """A matrix or a simplex: θ holds its unconstrained form, since no box describes it."""
+    """Whether it is a matrix, a simplex or the like. Bounds cannot describe those, so θ holds them unconstrained."""
 
 
 class Layout(Node):
@@ -69,6 +69,7 @@ class Layout(Node):
         return values
 
     def flatten(self, values: Sequence[Any], batch: tuple[int, ...] = ()) -> Floats:
+        """θ from each parameter's value: the inverse of `values`. `batch` is the shape of any leading axes."""
         parts = [np.zeros((*batch, 0))]
         for block, prior, value in zip(self.blocks, self.priors, values, strict=True):
             value = np.broadcast_to(np.asarray(value, float), batch + block.shape)
@@ -93,7 +94,10 @@ class Layout(Node):
 
 
 class Space(NamedTuple):
-    """The map from v to θ, and which terms join the evidence. It is all data, so every method shares compiled code."""
+    """The map from v to θ, and weights of 0 or 1 that add the prior and the Jacobian to the marginal likelihood.
+
+    The hyperparameter methods differ only in these arrays, so they all share compiled code.
+    """
 
     lower: Any
     upper: Any
@@ -117,6 +121,7 @@ class Space(NamedTuple):
         return theta, (xp.where(below & above, width + 2 * log_share - bounded, bounded) + xp.log(self.stretch)).sum(-1)
 
     def unconstrain(self, theta: Floats) -> Floats:
+        """The v that `constrain` maps to this θ."""
         below, above = np.isfinite(self.lower), np.isfinite(self.upper)
         with np.errstate(divide="ignore", invalid="ignore"):
             from_lower, from_upper = np.log(theta - self.lower), np.log(self.upper - theta)
@@ -125,12 +130,14 @@ class Space(NamedTuple):
 
 
 def draw_theta(learned: Sequence[Learned], layout: Layout, rng: np.random.Generator, n: int) -> Floats:
+    """`n` draws of θ from the prior, as rows."""
     return layout.flatten([draw(parameter.prior, rng, n) for parameter in learned], (n,))
 
 
 def make_space(learned: Sequence[Learned], layout: Layout, hyper: str) -> Space:
-    """Empirical Bayes ranges over each parameter's whole domain, and the others over the prior's support.
+    """The coordinates in which this hyperparameter method searches or samples.
 
+    Methods that ignore the prior range over each parameter's whole domain, and the others over the prior's support.
     v = 0 is the prior's median. A unit of v is a factor of e, or for an unbounded parameter the prior's spread.
     """
     uses_prior = hyper in ("map", "bayes")

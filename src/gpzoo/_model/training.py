@@ -18,7 +18,17 @@ from gpzoo.likelihoods import Gaussian
 
 
 class Training:
-    """The rows that a model is fitted to. It knows nothing of solvers or samplers."""
+    """The rows that a model is fitted to. It knows nothing of solvers or samplers.
+
+    Args:
+        model: The declaration.
+        x: The inputs, in any form that `gpzoo.fit` takes.
+        y: The targets.
+        latent: The name of the latent method.
+        hyper: The name of the hyperparameter method.
+        classes: The labels of y, where they are known beforehand.
+        precedent: What an earlier fit decided from its rows. With it, these rows get exactly that fit's model.
+    """
 
     def __init__(
         self,
@@ -75,6 +85,7 @@ class Training:
         require_unchanged((self.bound.kernel, self.bound.mean, self.bound.likelihood))
 
     def encode_y(self, y: pd.Series, extra: Floats) -> Floats:
+        """Targets as floats, once the likelihood accepts them. A class becomes its position in `classes`."""
         if self.classes:
             return as_codes(y, self.classes)
         values = as_numbers(y)
@@ -101,6 +112,7 @@ class Training:
         return True
 
     def named(self, theta: Floats) -> dict[str, Floats]:
+        """The value of each learned parameter in θ, by name."""
         return {p.name: value for p, value in zip(self.learned, self.layout.values(theta), strict=True)}
 
     def theta(self, given: dict[str, Any], others: Floats) -> Floats:

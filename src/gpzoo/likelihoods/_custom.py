@@ -21,10 +21,23 @@ _CELLS = 512
 
 
 class ExponentialFamily(Likelihood):
-    """p(y | f) = h(y) exp(y f − A(f)).
+    """A likelihood of your own, from any exponential family whose natural parameter is the function f.
 
-    `log_partition` is A, which must be finite for every real f, and `log_base` is log h. Both act entry by entry, with
-    `jax.numpy`. `support` is "real", "positive" or "count"; `log_base` may narrow it by returning −∞.
+    p(y | f) = h(y) exp(y f − A(f)), so that y has the mean A′(f) and the variance A″(f). Both functions below act entry
+    by entry, and are written with `jax.numpy`.
+
+    Args:
+        log_partition: The function A. It must be convex, and finite for every real f.
+        log_base: The function log h. It may narrow the support by returning −∞.
+        support: The values of y: "real" (the default), "positive" or "count".
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from jax.scipy.special import gammaln
+        >>> from gpzoo import likelihoods as lk
+        >>> poisson = lk.ExponentialFamily(jnp.exp, lambda y: -gammaln(y + 1), support="count")
+        >>> poisson.kind
+        'count'
     """
 
     log_partition: Callable[[Array], Array]
@@ -47,6 +60,7 @@ class ExponentialFamily(Likelihood):
 
     @property
     def kind(self) -> str:
+        """What y holds, which is the family's `support`."""
         return self.support
 
     def _check_support(self, y: Floats, extra: Floats) -> None:
@@ -82,6 +96,7 @@ class ExponentialFamily(Likelihood):
 
 
 def _cumulants(family: ExponentialFamily, f: Array) -> tuple[Array, Array, Array]:
+    """A(f) and its first two derivatives, which are the mean and the variance of y."""
     mean = derivative(family.log_partition)
     return family.log_partition(f), mean(f), derivative(mean)(f)
 
@@ -91,7 +106,10 @@ def _log_base(family: ExponentialFamily, y: Array) -> Array:
 
 
 def _look_up(family: ExponentialFamily, f: Array, value: Array, inverse: Array) -> tuple[Array, Array]:
-    """The distribution function or its inverse from a table of the density around each mean, and the table's mass."""
+    """The distribution function of y given f at `value`, or with `inverse` its quantile, by summing the density.
+
+    It also returns each sum's total, which is 1 if the user's functions describe a distribution.
+    """
     counts = family.support == "count"
 
     def one(pair: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -114,6 +132,8 @@ def _look_up(family: ExponentialFamily, f: Array, value: Array, inverse: Array) 
 
 @dataclass(frozen=True)
 class _Numerical:
+    """The distribution of y given f, with the `cdf` and `rvs` of a frozen SciPy distribution."""
+
     family: ExponentialFamily
     f: Floats
 
