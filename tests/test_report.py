@@ -173,6 +173,19 @@ def test_an_unfinished_folder_is_reported_as_such(saved):
     assert "Fits that did not finish: 4" in report(saved).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
+def test_each_sampler_is_named_with_its_reason_and_like_messages_are_merged(saved):
+    shutil.rmtree(saved / "fits")
+    full = json.loads((saved / "manifest.json").read_text())["datasets"][0]["entrants"][1]
+    for i, (key, sampler) in enumerate(zip(full["folds"], ["population", "population", "emulator"], strict=True)):
+        path = saved / f"cells/{key}.json"
+        added = {"sampler": sampler, "sampler_reason": "it suits", "notes": [f"It took {i}.5 rounds."]}
+        path.write_text(json.dumps(json.loads(path.read_text()) | added))
+    page = report(saved).read_text(encoding="utf-8")
+    assert "Sampler: population, in 2 of 3 fits. It suits. Sampler: emulator, in 1 of 3 fits. It suits." in page
+    assert re.findall("It took [^<]*", page) == ["It took 2.5 rounds. (In 3 fits, with various numbers.)"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [('"format": 1', '"format": 2', "Upgrade gpzoo"), ("{", "", "damaged"), ('"entrants"', '"other"', "damaged")],

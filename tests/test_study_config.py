@@ -86,10 +86,11 @@ def test_a_mistyped_experiment_gets_the_nearest_name():
         gz.run("ionosfere")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_config_saved_on_windows_reads_the_same(tmp_path, encoding):
     path = write_study(tmp_path, ("A small study", "CO₂"))
-    path.write_bytes(path.read_text(encoding="utf-8").replace("\n", "\r\n").encode(encoding))
+    text = "\ufeff" * (encoding == "utf-16-be") + path.read_text(encoding="utf-8")
+    path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert read_config(path).title == "CO₂"
 
 

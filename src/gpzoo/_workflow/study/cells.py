@@ -86,6 +86,7 @@ def _run_gp(cell: Cell) -> Outcome:
         "discrete": fit.model.likelihood.kind in ("count", "binary", "classes"),
         "solver": fit.solver,
         "solver_reason": fit.solver_reason,
+        **{key: getattr(fit, key, None) for key in ("sampler", "sampler_reason")},
         "trusted": bool(fit.trusted),
         "checks": [asdict(check) for check in fit.checks],
         "warnings": list(fit.warnings),

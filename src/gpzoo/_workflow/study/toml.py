@@ -1,5 +1,6 @@
 """Typed access to a TOML file, with errors that give the place of the fault."""
 
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterator
@@ -97,9 +98,10 @@ class Node:
 
 
 def read(path: Path) -> Node:
+    """The root of a TOML file in UTF-8, or in the UTF-16 that some Windows programs write."""
     try:
         raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw))
         return Node(tomllib.loads(text), path.name, text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

@@ -77,7 +77,8 @@ def _answer(pair: Contrast) -> str:
     if pair.verdict == "clear":
         return f"{pair.ahead.label} predicts better than {pair.behind.label}{_by([pair])}"
     if pair.verdict == "unsound":
-        return f"neither wins: {pair.ahead.label} scores better than {pair.behind.label}, but cannot be trusted"
+        lead = f"{pair.ahead.label} scores better than {pair.behind.label}{_by([pair])}"
+        return f"neither wins: {lead}, but cannot be trusted"
     return f"the data cannot tell whether {pair.first.label} or {pair.second.label} predicts better"
 
 
