@@ -210,6 +210,7 @@ def test_machines_need_no_scikit_learn():
         (lambda: m.KernelRidge(SMOOTH).fit(X, THREE), "needs numbers"),
         (lambda: m.KernelRidge(SMOOTH).fit([1, 2], [0, np.inf]), "row 1"),
         (lambda: m.KernelRidge(SMOOTH).fit([], []), "no rows"),
+        (lambda: m.KernelKMeans(SMOOTH, restarts=10**9).fit(X), "1,000,000"),
         (lambda: m.KernelRidge(SMOOTH).set_params(alpha=1), "penalty"),
         (lambda: m.NearestCentroid(SMOOTH).fit([1, 2, 3], ["a", np.nan, "b"]), "row 1"),
         (lambda: m.NearestCentroid(SMOOTH).fit([1, 2], ["a", "a"]), "only the class"),

@@ -87,6 +87,14 @@ def test_quantiles_of_normal_mixtures_with_far_modes_and_unequal_widths(q):
     np.testing.assert_allclose((each.cdf if q < 0.5 else each.sf)(found).mean(0), min(q, 1 - q), rtol=1e-7)
 
 
+def test_a_positive_quantile_far_below_the_mean_keeps_its_digits():
+    found = Linked(np.zeros((1, 1)), np.full((1, 1), 400.0), lk.Exponential(), [], np.ones(1)).quantile(0.025)[0]
+    f = np.linspace(-160, 160, 3201)
+    assert integrate.trapezoid(-np.expm1(-found / np.exp(f)) * stats.norm.pdf(f, 0, 20), f) == pytest.approx(
+        0.025, 1e-3
+    )
+
+
 def test_quantiles_of_draws_without_variance_are_order_statistics():
     mixture = Normals(np.array([[3.0], [1.0], [2.0], [7.0]]), np.zeros((4, 1)))
     np.testing.assert_allclose([mixture.quantile(q)[0] for q in (0.1, 0.3, 0.6, 0.9)], [1, 2, 3, 7])
@@ -163,6 +171,20 @@ def test_average_of_a_logit_and_a_probit_classifier():
     ends = average.to_frame()[["lower", "upper"]].to_numpy()[0]
     below = stats.norm.cdf(special.logit(ends), 0, 0.6) + stats.norm.cdf(special.ndtri(ends), 1, 0.6)
     np.testing.assert_allclose(below / 2, [0.025, 0.975])
+
+
+@pytest.mark.slow
+def test_average_of_classifiers_with_a_function_for_each_class():
+    def far(amplitude):
+        model = gz.GP(k.SquaredExponential(amplitude, 1.0), lk.Softmax(), mean=0)
+        return gz.fit(model, [0.0, 1.0], ["a", "b"]).predict([99.0])
+
+    # About their mean, two independent functions have half the variance each.
+    average = AveragedPrediction([far(np.sqrt(2)), far(np.sqrt(8))], [0.5, 0.5])
+    np.testing.assert_allclose(average.to_frame()[["p_a", "p_b"]], 0.5, atol=1e-3)
+    np.testing.assert_allclose(average.latent_covariance()[0, :, 0], [[2.5, -2.5], [-2.5, 2.5]])
+    upper = average.quantile(0.9, latent=True)
+    np.testing.assert_allclose(stats.norm.cdf(upper) + stats.norm.cdf(upper / 2), [[1.8, 1.8]])
 
 
 @pytest.mark.parametrize("weights", [[1], [1, -0.5], [0, 0], [1, np.nan]])

@@ -217,3 +217,11 @@ def test_cross_validation_surface_equals_refitting(learned):
 def test_bad_surfaces_are_refused(learned, names, options, message):
     with pytest.raises(gz.InputError, match=message):
         plots.surface(learned, *names, **options)
+
+
+def test_endless_plots_are_refused_with_the_limit(learned):
+    for plot, source in ((plots.prior, SMOOTH), (plots.posterior, learned)):
+        with pytest.raises(gz.InputError, match="100,000"):
+            plot(source, X, draws=10**9)
+    with pytest.raises(gz.InputError, match="3,000"):
+        plots.evaluate_surface(learned, *learned.hyperparameters, points=10**9)

@@ -217,11 +217,18 @@ class Linked:
         kind = self.likelihood.kind
         if kind == "binary":
             return np.asarray(1 - self.moments()[0] < q, float)
+        if kind == "positive":  # A search in log y keeps the digits of a quantile that is near zero.
+
+            def in_logs(log_y: Floats, points: Any) -> Floats:
+                return self.cdf(np.exp(log_y.clip(-400, 400)), points)
+
+            centre = np.log(np.median(self.each_moments[0], axis=0).clip(1e-100, 1e100))
+            return np.exp(invert(in_logs, q, *bracket(in_logs, q, centre, np.ones(len(centre)))))
         mean, variance = (np.median(part, axis=0) for part in self.each_moments)
         centre = np.nan_to_num(np.minimum(mean, 1e12) if kind != "real" else mean)
         width = np.where(np.isfinite(variance) & (variance > 0), np.minimum(np.sqrt(variance), 1e12 + abs(centre)), 1.0)
         low, high = bracket(self.cdf, q, centre, width)
-        return invert(self.cdf, q, low if kind == "real" else np.maximum(low, 0), high, whole=kind == "count")
+        return invert(self.cdf, q, np.maximum(low, 0) if kind == "count" else low, high, whole=kind == "count")
 
 
 def rests_on_one_draw(mixture: Any) -> Floats:

@@ -33,7 +33,7 @@ def invert(cdf: Cdf, q: float, low: Floats, high: Floats, *, whole: bool = False
         bracket = (np.full(points.size, -1e-6), np.full(points.size, 1 + 1e-6))
         found = find_root(gap, bracket, args=(points,), tolerances={"xatol": 1e-15, "xrtol": 1e-12})
         # Where rounding spoils the bracket, it is itself only as wide as rounding.
-        share[points] = np.nan_to_num(found.x, nan=0.5)
+        share[points] = np.nan_to_num(found.x, nan=0.5).clip(0, 1)
     return np.asarray(low + share * width)
 
 

@@ -241,7 +241,7 @@ class KernelKMeans(Machine):
             y: Ignored. scikit-learn's pipelines pass it.
         """
         for name in ("n_clusters", "restarts", "max_iterations"):
-            whole_number(getattr(self, name), name)
+            whole_number(getattr(self, name), name, most=1_000_000 if name == "restarts" else None)
         rng = np.random.default_rng(whole_number(self.seed, "seed", least=0))
         examples = Examples(self.kernel, x)
         gram = examples.gram()

@@ -18,6 +18,7 @@ from gpzoo.plots._axis import COLORS, Sweep, axes, choose_column, colour, inputs
 
 # More draws of the hyperparameters than this would not change a picture.
 _MIXTURE = 200
+_MOST_CURVES = 100_000
 _DATA: dict[str, Any] = {"color": "black", "linestyle": "", "marker": "o", "zorder": 3}
 
 
@@ -48,7 +49,7 @@ def prior(
     model = GP(model, mean=0.0) if isinstance(model, Kernel) else model
     rows = as_frame(x)
     along = Sweep.through(rows, choose_column(rows, list(rows.columns), column))
-    functions = model.sample_prior(along.rows, whole_number(draws, "draws"), seed)
+    functions = model.sample_prior(along.rows, whole_number(draws, "draws", 1, _MOST_CURVES), seed)
     ax = axes(ax)
     for index, function in enumerate(functions):
         along.line(ax, function, color=colour(index), linewidth=1.2)
@@ -105,7 +106,8 @@ def posterior(
         return fit.model.likelihood._response(f) * prediction._extra
 
     lower, upper = map(shown, prediction.interval(prob, latent=True))
-    functions = list(shown(prediction.sample(draws, seed, latent=True))) if whole_number(draws, "draws", 0) else []
+    draws = whole_number(draws, "draws", 0, _MOST_CURVES)
+    functions = list(shown(prediction.sample(draws, seed, latent=True))) if draws else []
     ax = axes(ax)
     if not latent and kind != "binary":
         outer = prediction.interval(prob)

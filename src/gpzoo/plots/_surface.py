@@ -145,7 +145,7 @@ def evaluate_surface(
         second: The name of another, which goes along the vertical axis.
         limits: For each of the two, a pair (low, high) in the parameter's own units, or None. By default the range
             takes in the prior and the optima that the fit found.
-        points: The number of values of each parameter, 40 by default.
+        points: The number of values of each parameter, 40 by default and 3,000 at most.
         objective: "ml2", the default, for the log marginal likelihood, or "loo" for the leave-one-out log density.
 
     Example:
@@ -176,7 +176,7 @@ def evaluate_surface(
         value = _leave_one_out_at(fit, values) if objective == "loo" else fit.log_marginal_likelihood_at(values)
         return value if np.isfinite(value) else -np.inf
 
-    steps = np.linspace(0, 1, whole_number(points, "points", 3))
+    steps = np.linspace(0, 1, whole_number(points, "points", 3, 3000))
     grid = np.array([[height(np.array([u, v])) for v in steps] for u in steps])
     if not np.isfinite(grid).any():
         raise InputError(f"The {_OBJECTIVES[objective]} cannot be computed anywhere within these limits. Change them.")
