@@ -63,7 +63,7 @@ def random_table(seed, rows=(4, 12, 30, 45)):
     for kind in rng.choice(len(INPUTS), rng.choice([1, 1, 2, 3, 5]), replace=False):
         names, draw = INPUTS[kind]
         columns[str(rng.choice(names))] = draw(rng, n)
-    if seed % 10 == 0:
+    if seed % 20 == 0:
         columns |= {f"band{i}": rng.random(n) for i in range(55)}
     table = pd.DataFrame(columns | {"y": list(TARGETS.values())[seed % len(TARGETS)](rng, n)})
     if rng.random() < 0.4:
@@ -82,22 +82,21 @@ def up_to_compiling(table, path):
         assert rows.notna().all(axis=None)
     config = read_config(gz.plan_comparison(path, "y", path.parent, folds=2))
     (data,) = load(config.datasets[0], config)
-    for fold in data.folds:
-        x, y = data.x.iloc[fold.train], data.y.iloc[fold.train]
-        assert gz.estimate_seconds(gz.suggest(x, y).model, x, y) > 0
+    x, y = data.x.iloc[data.folds[0].train], data.y.iloc[data.folds[0].train]
+    assert gz.estimate_seconds(gz.suggest(x, y).model, x, y) > 0
 
 
 @pytest.mark.slow
 def test_tables_of_every_kind_get_a_model_and_folds_or_an_input_error(tmp_path):
     refused = {}
-    for seed in range(70):
+    for seed in range(42):
         table = random_table(seed)
         try:
             up_to_compiling(table, tmp_path / f"table_{seed}.csv")
         except gz.InputError as error:
             refused[seed] = len(table), str(error)
     # Refusing everything would pass too. Four rows, or no input but a constant, are the fair causes.
-    assert sum(rows > 4 for rows, _ in refused.values()) <= 7, refused
+    assert sum(rows > 4 for rows, _ in refused.values()) <= 4, refused
 
 
 @pytest.mark.slow

@@ -434,6 +434,11 @@ def test_row_of_units_with_the_pattern_of_the_date(save):
     assert (list(x["date"].astype(str)), list(y)) == (["1978-10-26", "1978-10-28"], [10.231, 10.42])
 
 
+def test_number_option_reads_durations_as_seconds_and_no_number_as_a_date(save):
+    assert column(save, ["1:05:30", "26:00:00.5", "1 days 00:00:01"], number="v")[0] == [3930, 93600.5, 86401]
+    assert column(save, ["202103", "202104"], "time", number="time")[0] == [202103, 202104]
+
+
 def test_stars_of_a_rating_are_not_flags(save):
     assert column(save, ["3*", "5*", "3*"]) == (["3*", "5*", "3*"], "")
 

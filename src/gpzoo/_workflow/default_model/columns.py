@@ -147,7 +147,8 @@ def find_roles(x: pd.DataFrame, time: str | None = None, number: Sequence[str] =
         elif distinct <= 10 or 2 * distinct <= len(column):
             roles.categories.append(name)
         elif column.str.contains(r"\d").mean() > 0.9 and x.shape[1] > 1:
-            roles.left_out[name] = "it holds a different code in most rows"
+            durations = column.str.contains(r"\d:\d\d:\d\d").all()
+            roles.left_out[name] = "it holds a different code in most rows" + (f". {undo}" if durations else "")
         else:
             roles.sequences.append(name)
     return roles

@@ -44,6 +44,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
             - `keep`: words or numbers, such as "NA" or -999, that do not mean "missing" in this file.
             - `text`: columns to take letter for letter, whatever they look like.
             - `number`: columns of plain numbers, which are not dates, groups or the time, whatever they are called.
+              Durations such as 1:05:30 become seconds.
             - `time`: the column that is the time. It matters only to `read_xy`.
 
     Example:

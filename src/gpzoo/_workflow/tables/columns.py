@@ -1,5 +1,6 @@
 """Give a column of cells its type, and find columns by name."""
 
+import re
 import unicodedata
 from collections import Counter
 
@@ -12,6 +13,7 @@ from gpzoo._workflow.tables.numbers import numbers_among, read_numbers, strip_fl
 from gpzoo._workflow.tables.options import Table, counted, fold, fold_name, quoted
 from gpzoo._workflow.tables.zones import on_local_clock
 
+_DURATION = re.compile(r"([0-9]{1,4} days? )?[0-9]{1,4}:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,9})?")
 _PARTS = [("year", "yr", "yyyy"), ("month", "mon", "mn", "mo", "mm"), ("day", "dy", "dd")]
 
 
@@ -44,10 +46,12 @@ def read_column(table: Table, name: str) -> pd.Series:
 
     if all(cell.lower() in ("true", "false") for cell in distinct):
         return spread([cell.lower() == "true" for cell in distinct])
+    is_number = fold_name(name) in map(fold_name, options.number)
+    if is_number and all(map(_DURATION.fullmatch, distinct)):
+        return spread(pd.to_timedelta(distinct).total_seconds().to_numpy())
     if (numbers := read_numbers(table, name, distinct)) is not None:
         missing, keep = numbers_among(options.missing), numbers_among(options.keep)
         values = mask_sentinels(table, name, spread(numbers), missing, keep)
-        is_number = fold_name(name) in map(fold_name, options.number)
         return values if is_number or (coded := dates_in_numbers(table, name, values)) is None else coded
     if (dates := read_dates(table, name, distinct)) is not None:
         return spread(dates)
