@@ -63,6 +63,7 @@ CALENDARS = {
     "last Thursdays": (monthly("LWOM-THU"), 10),
     "summer days": (DAYS[DAYS.month.isin([6, 7, 8])], 180),
     "summer months": (monthly("MS")[monthly("MS").month.isin([5, 6, 7, 8, 9])], 15),
+    "three terms a year": (monthly("MS")[monthly("MS").month.isin([1, 4, 9])], 9),
     "fortnights": (DAYS[::14], 9),
     "hours as the clocks go forward": (BERLIN, 620),
     "hours as the clocks go back": (BERLIN[5000:], 840),
@@ -125,7 +126,7 @@ def test_rounded_decimal_years_do_not_drift():
 
 
 def test_each_group_goes_on_from_its_own_end_on_its_own_calendar():
-    dates = {"mondays": DAYS[3:90:7], "thursdays": DAYS[6:70:7], "new": DAYS[10:11]}
+    dates = {"mondays": DAYS[3:90:7], "thursdays": DAYS[6:70:7], "new": DAYS[7:8]}
     x = pd.concat(pd.DataFrame({"shop": shop, "date": own}) for shop, own in dates.items())
     assert next_rows(x, 2)[0].to_dict("list") == {
         "shop": [shop for shop in dates for _ in range(2)],

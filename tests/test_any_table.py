@@ -116,7 +116,7 @@ def test_fit_and_predict_give_a_result_for_each_complete_row(seed, tmp_path, mon
 @pytest.mark.slow
 def test_compare_scores_both_methods_on_a_random_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    random_table(7, rows=[30]).to_csv("d.csv", index=False)
+    random_table(21, rows=[30]).to_csv("d.csv", index=False)
     settings = "--folds 2 --draws 20 --warmup 20 --chains 1 --restarts 1"
     assert main(f"compare d.csv --y y {settings} --out study".split()) == 0
     assert tomllib.loads((tmp_path / "study/compare.toml").read_text())["split"]["folds"] == 2

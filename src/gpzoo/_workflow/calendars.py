@@ -166,8 +166,9 @@ class _Grid:
     def after(self, last: pd.Timestamp, steps: int) -> pd.Index:
         # Half a step is allowed for a last reading that came a little early, as on the eve of a holiday.
         cell = self.cell_of(last if self.months or self.slots else last + self.step / 2)
-        if not self.slots and not self.months and last - self.dates(cell, cell)[0] > self.step / 4:
-            return replace(self, origin=last).after(last, steps)
+        is_plain = not self.slots and not self.months
+        if is_plain and last != self.origin and abs(last - self.dates(cell, cell)[0]) > self.step / 4:
+            return replace(self, origin=last).after(last, steps)  # The series has a phase of its own.
         count = steps
         while len(dates := self.dates(cell + 1, cell + count)) < steps and count < 4 * _LARGEST_GRID:
             count *= 2
@@ -184,7 +185,8 @@ def _grids(dates: pd.DatetimeIndex) -> Iterator[tuple[_Grid, float]]:
     gaps, months = _gaps(clock), _gaps(_month_number(clock))
     usual = gaps.mode().iloc[0]
     if months.min() >= 1 and (day_in := _day_rule(clock)) is not None:
-        yield _Grid(dates[-1], months=int(months.mode().iloc[0]), day_in=day_in), 0.0
+        stride = int(months.mode().iloc[0])
+        yield _Grid(dates[-1], months=stride if (months % stride == 0).mean() >= 0.9 else 1, day_in=day_in), 0.5
     # Hourly readings go on through a change of the clocks. Daily ones keep their hour, unless they are kept in UTC.
     options = [(usual, True, 0.5)] if usual > _HOUR else []
     options.append((_gaps(dates).mode().iloc[0], False, 0.5))

@@ -1,0 +1,67 @@
+"""From a file to typed columns and complete rows: the steps that every way of reading shares."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpzoo._core.errors import listing
+from gpzoo._workflow.tables.columns import date_parts, find, in_given_zone, join_date, read_column
+from gpzoo._workflow.tables.options import Table, check_options, counted, fold_name
+from gpzoo._workflow.tables.sources import open_table
+
+
+def open_with_options(path: str | os.PathLike[str], options: dict[str, Any], wanted: str | None = None) -> Table:
+    """The cells of a file, once the options and the columns that they name have been checked."""
+    table = open_table(Path(path), check_options(options), wanted)
+    table.verbatim |= {find(table, name) for name in table.options.text}
+    for name in table.options.number:
+        find(table, name)
+    return table
+
+
+def every_column(table: Table, but: str | None = None) -> dict[str, pd.Series]:
+    """All the columns but one, with the parts of a date joined."""
+    names = [name for name in table.columns if name != but]
+    return named_columns(table, names, join="date" not in names)
+
+
+def named_columns(table: Table, names: list[str], *, join: bool = True) -> dict[str, pd.Series]:
+    """The columns under the given names. A date in parts is asked for as "date", or by its year and month."""
+    parts = date_parts(table)
+    folded = [fold_name(name) for name in names]
+    asked = [part for part in parts if fold_name(part) in folded]
+    dates = join_date(table, asked) if join and parts and asked[:2] == parts[:2] else None
+    columns = {}
+    for name in names:
+        if dates is not None and fold_name(name) in map(fold_name, asked):
+            columns["date"] = dates
+        elif name == "date" and name not in table.columns and parts and (whole := join_date(table, parts)) is not None:
+            columns[name] = whole
+        else:
+            columns[name] = read_column(table, find(table, name))
+    return {name: in_given_zone(table, name, column) for name, column in columns.items()}
+
+
+def complete_rows(table: Table, frame: pd.DataFrame, action: str) -> pd.DataFrame:
+    """The rows without a missing value. A note counts the others, and starts with the `action` taken on them."""
+    for name, column in frame.select_dtypes("float").items():
+        if (infinite := np.isinf(column)).any():
+            cell = table.columns[find(table, name)][infinite.argmax()]
+            raise table.bad_cell(
+                find(table, name), cell, f"which cannot be fitted. Drop such rows with --missing={cell}"
+            )
+    missing = frame.isna()
+    dropped = missing.any(axis=1).to_numpy()
+    if dropped.any():
+        where = listing([f'{count:,} in "{name}"' for name, count in missing.sum().items() if count])
+        if dropped.all():
+            raise table.error(f"every row has a missing value ({where}). Choose other columns with --x or --y.")
+        lines = listing(np.asarray(table.lines)[dropped].tolist(), 5)
+        table.note(
+            f"{action} {dropped.sum():,} of {counted(len(frame), 'row')} for a missing value ({where}), "
+            f"on line{'s' * int(dropped.sum() > 1)} {lines}."
+        )
+    return frame[~dropped].infer_objects()

@@ -1,0 +1,72 @@
+"""Read a file of inputs to predict at, in the light of the training data."""
+
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from gpzoo._core.errors import listing
+from gpzoo._workflow.tables.columns import find
+from gpzoo._workflow.tables.frames import complete_rows, named_columns, open_with_options
+from gpzoo._workflow.tables.missing import NEVER_LABELS
+from gpzoo._workflow.tables.options import Table, fold, fold_name, quoted
+from gpzoo._workflow.tables.zones import in_zone_of
+
+
+class NewRows(NamedTuple):
+    """A file of inputs to predict at. Both frames are indexed by the file's line numbers.
+
+    Attributes:
+        x: The rows that have every input, with the training data's names and labels.
+        whole: Every row and column: the inputs as they were read, and the others letter for letter.
+        notes: What the user must be told.
+    """
+
+    x: pd.DataFrame
+    whole: pd.DataFrame
+    notes: list[str]
+
+
+def load_like(path: str | os.PathLike[str], like: pd.DataFrame, **options: Any) -> NewRows:
+    """Read new values of the columns that `like` has, in its way of writing labels and times."""
+    table = open_with_options(path, options, like.columns[0])
+    labels = {name: set(column) for name, column in like.items() if _kind(column) == "text"}
+    # A few rows cannot tell that "NA" or "007" is a label, or that 202103 is a number, but the training data can.
+    table.verbatim |= {find(table, name) for name in labels}
+    table.options = replace(table.options, number=tuple(name for name in like if _kind(like[name]) == "numbers"))
+    columns = named_columns(table, list(like), join=False)
+    for name, known in labels.items():
+        spelling = {fold(label): label for label in sorted(known)} | {label: label for label in known}
+        columns[name] = columns[name].map(lambda c, s=spelling: s.get(c, s.get(fold(c), c)), na_action="ignore")
+        # Such a word is a label only if the fit has it.
+        absent = {cell for cell in set(columns[name].dropna()) - known if cell.lower() in NEVER_LABELS}
+        columns[name] = columns[name].mask(columns[name].isin(absent - set(table.options.keep)))
+        if 2 * len(known) <= len(like) and (new := sorted(set(columns[name].dropna()) - known)):
+            table.note(f'column "{name}" has labels that the fit has not seen: {listing([*map(quoted, new)])}.')
+    for name in like:
+        if _kind(columns[name]) == _kind(like[name]) == "dates":
+            columns[name] = in_zone_of(table, name, columns[name], like[name])
+    inputs = pd.DataFrame(columns).set_axis(table.lines)
+    x = complete_rows(table, inputs, "left empty the results of")
+    for name in like:
+        if _kind(x[name]) != _kind(like[name]):
+            raise table.error(f'column "{name}" holds {_kind(x[name])}, but the fit had {_kind(like[name])} there.')
+    return NewRows(x, _among_other_columns(table, inputs), table.notes)
+
+
+def _among_other_columns(table: Table, inputs: pd.DataFrame) -> pd.DataFrame:
+    """The whole file in its own order, with these inputs in place of the cells that they were read from."""
+    in_file = set(map(fold_name, table.columns))
+    renamed = {find(table, name): name for name in inputs if fold_name(name) in in_file}
+    joined = [name for name in inputs if name not in renamed.values()]
+    cells = pd.DataFrame(table.columns, index=table.lines, dtype=object).rename(columns=renamed)
+    whole = pd.concat([inputs, cells.drop(columns=list(renamed.values()))], axis=1)[[*joined, *cells]]
+    empty = [line for line in table.empty_lines if table.header_line < line < table.lines[-1]]
+    return whole.reindex(sorted([*table.lines, *empty]))
+
+
+def _kind(column: pd.Series) -> str:
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return "dates"
+    return "numbers" if pd.api.types.is_numeric_dtype(column) else "text"
