@@ -474,7 +474,10 @@ def test_new_times_are_put_on_the_clock_of_the_fit(save):
     assert str(x["at"].iloc[0]) == "2021-03-04 00:00:00+09:00"
     assert "read in the fit's, Asia/Tokyo" in notes[0]
     path = save("at\n2021-03-04 09:00+09:00\n")
-    assert str(load_like(path, X[["date"]].set_axis(["at"], axis=1)).x["at"].iloc[0]) == "2021-03-04 00:00:00"
+    assert (str(load_like(path, zoned).x["at"].dt.tz), load_like(path, zoned).notes) == ("Asia/Tokyo", [])
+    x, whole, notes = load_like(path, X[["date"]].set_axis(["at"], axis=1))
+    assert (str(x["at"].iloc[0]), str(whole["at"].iloc[0])) == ("2021-03-04 00:00:00", "2021-03-04 09:00:00+09:00")
+    assert "taken to be in UTC" in notes[-1]
 
 
 def test_reading_does_not_import_jax(save):

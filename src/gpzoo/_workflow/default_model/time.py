@@ -30,7 +30,9 @@ class Timeline:
 def read_timeline(x: pd.DataFrame, name: str, y: Floats) -> Timeline:
     """Choose the unit of the column `name`, and look for periods of y along it."""
     unit = None if kind_of(x[name]) == "number" else _unit(x[name])
-    encoder = Encoder(x[[name]], unit or "year")
+    # Daily and weekly seasons follow the local clock, so that is where they are sought.
+    column = x[name].dt.tz_localize(None) if kind_of(x[name]) == "date" else x[name]
+    encoder = Encoder(column.to_frame(), unit or "year")
     time = encoder.matrix(encoder.select([name], False, "The time"))[:, 0]
     if unit is not None:
         calendar = {SECONDS[period] / SECONDS[unit]: word for period, word in _CALENDAR.items()}
@@ -86,7 +88,7 @@ def add_time_terms(draft: Draft, line: Timeline, gaussian: bool) -> None:
     short = call("Matern", amplitude=size(rest, 0.7), nu="1.5", lengthscale=reach, columns=columns, name="short")
     none = "" if line.periods else "The data show no season. "
     draft.add("short", short, f"{none}A rougher term takes up short departures from the trend.")
-    if gaussian and len(draft.x.columns) == 1 and len(series.y) == len(line.time):
+    if gaussian and len(draft.x.columns) == 1 and draft.x[line.name].is_unique:
         draft.likelihood_arguments = f"noise={size(np.diff(rest), 0.5)}"
 
 

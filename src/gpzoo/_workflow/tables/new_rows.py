@@ -35,6 +35,8 @@ def load_like(path: str | os.PathLike[str], like: pd.DataFrame, **options: Any) 
     # A few rows cannot tell that "NA" or "007" is a label, or that 202103 is a number, but the training data can.
     table.verbatim |= {find(table, name) for name in labels}
     table.options = replace(table.options, number=tuple(name for name in like if _kind(like[name]) == "numbers"))
+    for name, column in like.select_dtypes("datetimetz").items():
+        table.zones |= {own: column.dt.tz for own in table.columns if fold_name(own) == fold_name(name)}
     columns = named_columns(table, list(like), join=False)
     for name, known in labels.items():
         spelling = {fold(label): label for label in sorted(known)} | {label: label for label in known}
@@ -44,15 +46,18 @@ def load_like(path: str | os.PathLike[str], like: pd.DataFrame, **options: Any) 
         columns[name] = columns[name].mask(columns[name].isin(absent - set(table.options.keep)))
         if 2 * len(known) <= len(like) and (new := sorted(set(columns[name].dropna()) - known)):
             table.note(f'column "{name}" has labels that the fit has not seen: {listing([*map(quoted, new)])}.')
-    for name in like:
-        if _kind(columns[name]) == _kind(like[name]) == "dates":
-            columns[name] = in_zone_of(table, name, columns[name], like[name])
     inputs = pd.DataFrame(columns).set_axis(table.lines)
+    shown = inputs.copy()
+    for name in like:
+        if _kind(inputs[name]) == _kind(like[name]) == "dates":
+            inputs[name] = in_zone_of(table, name, inputs[name], like[name])
+            if shown[name].dt.tz is None:
+                shown[name] = inputs[name]
     x = complete_rows(table, inputs, "left empty the results of")
     for name in like:
         if _kind(x[name]) != _kind(like[name]):
             raise table.error(f'column "{name}" holds {_kind(x[name])}, but the fit had {_kind(like[name])} there.')
-    return NewRows(x, _among_other_columns(table, inputs), table.notes)
+    return NewRows(x, _among_other_columns(table, shown), table.notes)
 
 
 def _among_other_columns(table: Table, inputs: pd.DataFrame) -> pd.DataFrame:

@@ -90,7 +90,7 @@ class Table:
         header_line: The last line above the data that is not empty.
         empty_lines: The lines that hold a row whose cells are all empty. They are not among the rows.
         verbatim: The columns to take letter for letter.
-        zones: The time zone that the file stores for a column, as Parquet does.
+        zones: The time zone that a column is expected to have: the one that Parquet stores, or the training data's.
         notes: What the user must be told.
     """
 

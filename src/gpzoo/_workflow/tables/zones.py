@@ -20,20 +20,24 @@ _FAMILIAR = (
 def with_offsets(table: Table, name: str, instants: pd.DatetimeIndex, offsets: Sequence[str]) -> pd.DatetimeIndex:
     """Put UTC times back on the clock that the file shows, given each one's offset as it was written."""
     instants = instants.tz_localize("UTC")
-    if zone := table.options.timezone or table.zones.get(name):
-        return instants.tz_convert(zone)
+    if table.options.timezone:
+        return instants.tz_convert(table.options.timezone)
     shifts = {offset: pd.Timestamp(f"2000-01-01T00:00{offset}").utcoffset() for offset in set(offsets)}
-    if len(set(shifts.values())) == 1:
-        zone = datetime.timezone(shifts[offsets[0]])
-        table.note(f'kept the times in column "{name}" in {zone}. To follow a local clock, give its --timezone.')
-        return instants.tz_convert(zone)
     clock = instants.tz_localize(None) + pd.to_timedelta([shifts[offset] for offset in offsets])
-    for zone in (*_FAMILIAR, *sorted(zoneinfo.available_timezones() - {"localtime"})):
-        # A thin sample rules out most zones quickly.
-        parts = (slice(None, None, len(clock) // 20 + 1), slice(None))
-        if all((instants[part].tz_convert(zone).tz_localize(None) == clock[part]).all() for part in parts):
-            table.note(f'the offsets in column "{name}" are those of {zone}. For another zone, give --timezone.')
-            return instants.tz_convert(zone)
+
+    def matches(zone: str | datetime.tzinfo) -> bool:
+        parts = (slice(None, None, len(clock) // 20 + 1), slice(None))  # A thin sample rules out most zones quickly.
+        return all((instants[part].tz_convert(zone).tz_localize(None) == clock[part]).all() for part in parts)
+
+    if name in table.zones and matches(table.zones[name]):
+        return instants.tz_convert(table.zones[name])
+    if len(set(shifts.values())) == 1:
+        fixed = datetime.timezone(shifts[offsets[0]])
+        table.note(f'kept the times in column "{name}" in {fixed}. To follow a local clock, give its --timezone.')
+        return instants.tz_convert(fixed)
+    if zone := next(filter(matches, (*_FAMILIAR, *sorted(zoneinfo.available_timezones() - {"localtime"}))), None):
+        table.note(f'the offsets in column "{name}" are those of {zone}. For another zone, give --timezone.')
+        return instants.tz_convert(zone)
     table.note(f'no one zone has the offsets in column "{name}", so its times are in UTC. Choose one with --timezone.')
     return instants
 
