@@ -34,7 +34,7 @@ def predict_table(
         >>> fit = gz.fit(model, [0.0, 50.0], [4.0, 1.0])
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = pathlib.Path(folder, "new.csv")
-        ...     _ = path.write_text("id,x\\\\n007,0\\\\n008,\\\\n")
+        ...     _ = path.write_text("id,x\\n007,0\\n008,\\n")
         ...     gz.predict_table(fit, path)[["id", "mean"]].round(3).to_dict("list")
         {'id': ['007', '008'], 'mean': [2.0, nan]}
     """
