@@ -167,6 +167,9 @@ def test_a_long_series_has_a_joint_distribution_over_many_points():
 class Subclass(k.SquaredExponential):
     """Not the plain squared exponential, so that the dense solver takes it tile by tile."""
 
+    def profile(self, r2):
+        return jnp.exp(-r2 / 2)
+
 
 @pytest.mark.parametrize(
     ("kind", "pure"),

@@ -27,7 +27,18 @@ def monomials(x: Array, degree: int, one: Array | float = 1.0) -> tuple[Array, l
 
 @dataclass(frozen=True)
 class polynomial:
-    """All monomials up to `degree`, lowest first: 1, x, x², … for one column."""
+    """A basis of powers, for polynomial regression.
+
+    Its features are all products of the columns up to `degree`, lowest first: 1, x, x², … for one column.
+
+    Args:
+        degree: The highest power, a whole number from 0 up.
+
+    Example:
+        >>> from gpzoo import bases
+        >>> bases.polynomial(2)([3.0]).tolist()
+        [[1.0, 3.0, 9.0]]
+    """
 
     degree: int
 
@@ -35,6 +46,7 @@ class polynomial:
         object.__setattr__(self, "degree", whole_number(self.degree, "The degree of a polynomial basis", least=0))
 
     def __call__(self, x: Any) -> Array:
+        """Return the (n, M) features of x, which has shape (n,) or (n, d)."""
         with jax.enable_x64(True):
             return monomials(_rows(x), self.degree)[0]
 
@@ -61,17 +73,45 @@ class _Local:
 
 
 class gaussian(_Local):
-    """exp(−|x − c|² / (2 width²)) for each centre c."""
+    """A basis of smooth bumps, also called radial basis functions.
+
+    The feature for each centre c is exp(−|x − c|² / (2 width²)).
+
+    Args:
+        centres: The M centres c, in the units of x, with shape (M,) for one column or (M, d) for several.
+        width: Each bump's standard deviation, in the units of x.
+
+    Example:
+        >>> import numpy as np
+        >>> from gpzoo import bases
+        >>> np.asarray(bases.gaussian([0.0, 1.0], width=1.0)([0.0])).round(3).tolist()
+        [[1.0, 0.607]]
+    """
 
     def __call__(self, x: Any) -> Array:
+        """Return the (n, M) features of x, which has shape (n,) or (n, d)."""
         with jax.enable_x64(True):
             return jnp.exp(-0.5 * (self._offsets(x) ** 2).sum(-1))
 
 
 class sigmoid(_Local):
-    """1 / (1 + exp(−(x − c) / width)) for each centre c; over several columns, the product of those."""
+    """A basis of smooth steps.
+
+    The feature for each centre c is 1 / (1 + exp(−(x − c) / width)). Over several columns it is the product of those.
+
+    Args:
+        centres: The M centres c, in the units of x, with shape (M,) for one column or (M, d) for several.
+        width: The distance over which a step rises, in the units of x.
+
+    Example:
+        >>> import numpy as np
+        >>> from gpzoo import bases
+        >>> np.asarray(bases.sigmoid([0.0, 1.0], width=1.0)([0.0])).round(3).tolist()
+        [[0.5, 0.269]]
+    """
 
     def __call__(self, x: Any) -> Array:
+        """Return the (n, M) features of x, which has shape (n,) or (n, d)."""
         with jax.enable_x64(True):
             return jax.nn.sigmoid(self._offsets(x)).prod(-1)
 

@@ -15,7 +15,7 @@ from gpzoo._inference.problem import Problem
 from gpzoo._inference.solvers.approximate import Expansion, HilbertSpace
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.compiling import compiled
-from gpzoo.kernels import Kernel, Periodic
+from gpzoo.kernels import Kernel
 
 _KERNEL_ERROR = 0.02
 
@@ -76,8 +76,8 @@ def domain_warnings(posterior: Posterior, x: Floats) -> tuple[str, ...]:
     outside: Any = np.zeros(len(x), bool)
     if isinstance(setup.asked, HilbertSpace):
         for part in posterior.problem.kernel._walk():
-            if isinstance(part, Expansion) and not isinstance(part.exact, Periodic):
-                outside |= (np.abs(x[:, list(part.exact._positions)] - part.centre) >= part.half_width).any(1)
+            if isinstance(part, Expansion):
+                outside |= part.outside(x)
         near_edge = _series_error(posterior, x) > _KERNEL_ERROR + _series_error(posterior, setup.encoder.matrix())
         if outside.any() or near_edge:
             return ("Some inputs lie outside the features' domain or near its edge, and are wrong. Raise boundary.",)

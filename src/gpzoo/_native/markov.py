@@ -5,6 +5,7 @@ so over a step Δ the state moves by exp(−s) Σ sʲ Nʲ / j!, where s = λΔ a
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,22 @@ _NILPOTENT: dict[int, list[list[float]]] = {
     2: [[1.0, 1], [-1, -1]],
     3: [[1.0, 1, 0], [0, 1, 1], [-1, -3, -2]],
 }
-WITH_F = {1: np.ones(1), 2: np.array([1.0, 0]), 3: np.array([1, 0, -1 / 3])}
-"""By order, the state's covariance with f at unit amplitude."""
+STATIONARY = {1: np.eye(1), 2: np.eye(2), 3: np.array([[1, 0, -1 / 3], [0, 1 / 3, 0], [-1 / 3, 0, 1]])}
+"""By order, the state's prior covariance at unit amplitude."""
+
+
+class Block(NamedTuple):
+    """A product of Matérn kernels, whose part of the state moves by itself. A constant has order 1 and rate 0."""
+
+    orders: tuple[int, ...]
+    rates: tuple[Any, ...]
+    variance: Any
+
+    def times(self, other: "Block") -> "Block":
+        return Block(self.orders + other.orders, self.rates + other.rates, self.variance * other.variance)
+
+    def scaled(self, factor: Any) -> "Block":
+        return self._replace(variance=factor * self.variance)
 
 
 def series(order: int) -> NDArray[np.float64]:

@@ -1,13 +1,12 @@
 """Covariance functions, and the rules that build valid ones from others."""
 
 from gpzoo._core.parameters import Parameter, parameter
-from gpzoo.kernels._algebra import Exp, Modulated, PolynomialOf, Product, Scaled, Sum
-from gpzoo.kernels._base import Kernel
+from gpzoo.kernels._algebra import Exp, Modulated, PolynomialOf
+from gpzoo.kernels._base import Constant, Kernel, Product, Scaled, Sum
 from gpzoo.kernels._discrete import Categorical, Precomputed, Spectrum, Substring
 from gpzoo.kernels._inner_product import Features, Linear, Polynomial
 from gpzoo.kernels._mercer import check_mercer
 from gpzoo.kernels._stationary import (
-    Constant,
     GammaExponential,
     Matern,
     Periodic,

@@ -1,6 +1,11 @@
-"""What every kernel is."""
+"""What every kernel is, and the kernels that its `+` and `*` build."""
 
-from collections.abc import Callable, Iterator
+import functools
+import itertools
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -11,18 +16,42 @@ import numpyro.distributions as dist
 from jax import Array
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.nodes import derived
-from gpzoo._core.parameters import Floats, Parametric, about, unitless_default
+from gpzoo._core.nodes import derived, traced
+from gpzoo._core.parameters import Floats, Parameter, Parametric, about, checked, parameter, unitless_default
 from gpzoo._data.inputs import Columns, as_columns, column_spread
+from gpzoo._native.markov import Block
+from gpzoo.kernels._evaluation import evaluate
 
 MAX_DEPTH = 50
 MAX_PARTS = 1000
+MOST_FEATURES = 20_000
+"""Beyond this a feature map is never built: it would be no cheaper than the Gram matrix."""
 
 
 class Kernel(Parametric):
-    """A covariance function.
+    """A covariance function: the prior over functions that a Gaussian process puts on f.
 
-    To add one, subclass this, declare each parameter with `parameter`, and write `covariance` with `jax.numpy`.
+    k(x, x') is the covariance of f(x) and f(x'). Kernels combine by `+` and `*`, with each other and with positive
+    numbers. To add one, subclass this, declare each parameter with `parameter`, and write `covariance` with
+    `jax.numpy`.
+
+    `variance`, `features` and `stationary` are optional shortcuts that make a fit faster. A subclass that overrides
+    `covariance` does not inherit them, since they were written for another formula; it may state its own.
+
+    Args:
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from gpzoo import kernels as k
+        >>> class Brownian(k.Kernel):
+        ...     amplitude: k.Parameter = k.parameter("amplitude")
+        ...
+        ...     def covariance(self, x1, x2):
+        ...         return self.amplitude**2 * jnp.minimum(x1, x2.T)
+        >>> Brownian(2.0)([1.0, 3.0]).tolist()
+        [[4.0, 4.0], [4.0, 12.0]]
     """
 
     name: str | None = field(default=None, kw_only=True)
@@ -35,6 +64,11 @@ class Kernel(Parametric):
     """What its own formula takes from x: "numbers", "codes" of levels, or nothing."""
     _looks_up: ClassVar[bool] = False
     """Whether its values come from a table over the levels, which grows with their square."""
+    _is_white: ClassVar[bool] = False
+    """Whether it adds noise to each observation, which `_nugget` gives."""
+    _features_span_new_rows: ClassVar[bool] = True
+    """Whether the features made for the training rows give the whole covariance at any other row."""
+    _takes_default_name: ClassVar[bool] = True
     __array_ufunc__: ClassVar[None] = None
 
     def __post_init__(self) -> None:
@@ -46,44 +80,56 @@ class Kernel(Parametric):
             raise InputError(f"A kernel may nest {MAX_DEPTH} deep and have {MAX_PARTS} parts; this one is larger.")
 
     def covariance(self, x1: Array, x2: Array) -> Array:
-        """The (n, m) matrix k(x1ᵢ, x2ⱼ) for rows of shape (n, d) and (m, d)."""
+        """Return the (n, m) matrix k(x1ᵢ, x2ⱼ). Inside it, every parameter is a JAX array.
+
+        Args:
+            x1: The kernel's own columns for n rows, of shape (n, d).
+            x2: The same for m rows.
+        """
         raise InputError(f"{type(self).__name__} must define covariance(self, x1, x2).")
 
     def variance(self, x: Array) -> Array:
-        """k(xᵢ, xᵢ) for each row."""
+        """Return k(xᵢ, xᵢ) for each row, without white noise. By default it comes from `covariance`.
+
+        Args:
+            x: The kernel's own columns, of shape (n, d).
+        """
         return jax.vmap(lambda row: self.covariance(row[None], row[None])[0, 0])(x)
 
     def features(self, x: Array) -> Array | None:
-        """An (n, M) matrix Φ with k = ΦΦᵀ, if there is one. It lets the feature solver serve this kernel."""
+        """Return an (n, M) matrix Φ with k = ΦΦᵀ, which lets the feature solver serve the kernel, or by default None.
+
+        Args:
+            x: The kernel's own columns, of shape (n, d).
+        """
         return None
 
     def __call__(self, x1: Any, x2: Any = None) -> Floats:
-        """The Gram matrix, once every parameter is a number. A left-out amplitude counts as 1.
+        """Return the Gram matrix, once every parameter is a number. A left-out amplitude counts as 1.
 
-        `White` adds to the diagonal only where the rows are the same observations: `x2` is left out, or is `x1`.
+        Args:
+            x1: The inputs of the matrix's rows: a list, an array or a DataFrame.
+            x2: The inputs of its columns. By default they are `x1`. `White` adds to the diagonal only then, or when
+                `x2` is the very object `x1`, since only then are they the same observations.
         """
-        from gpzoo.kernels._binding import evaluate
-
         return evaluate(self, x1, None if x2 is x1 else x2)
 
     def diag(self, x: Any) -> Floats:
-        """The diagonal of `self(x)`."""
-        from gpzoo.kernels._binding import evaluate
+        """Return the diagonal of `self(x)`, without making the matrix.
 
+        Args:
+            x: The inputs: a list, an array or a DataFrame.
+        """
         return evaluate(self, x, None, diagonal=True)
 
     def __add__(self, other: Any) -> "Kernel":
-        from gpzoo.kernels._algebra import add
-
-        return add(self, other)
+        return _add(self, other)
 
     def __radd__(self, other: Any) -> "Kernel":
         return self.__add__(other)
 
     def __mul__(self, other: Any) -> "Kernel":
-        from gpzoo.kernels._algebra import multiply
-
-        return multiply(self, other)
+        return _multiply(self, other)
 
     def __rmul__(self, other: Any) -> "Kernel":
         return self.__mul__(other)
@@ -97,6 +143,26 @@ class Kernel(Parametric):
 
     # What follows is the library's view of a kernel that is bound to data: x is the whole encoded matrix.
 
+    def _shortcut(self, name: str) -> Any:
+        """The attribute of this name, or None if there is none or it was written for a formula since overridden.
+
+        Every shortcut is reached through here. They are `variance`, `features` and `stationary`, and these:
+
+        - `_markov()`: the blocks of a state-space model, or None;
+        - `_series(x, half_width, m)`: features that approximate the kernel, for x measured from the centre of a box;
+        - `_repeats`: whether that is a Fourier series, which holds beyond the box but serves one column only;
+        - `_gaussian_form(x)`: (X, w, v) such that k = v exp(−Σ w (X − X')²), or None;
+        - `_distributes`: whether a rule distributes over sums, so that a term within it is a component of the whole.
+        """
+        classes = [vars(each) for each in type(self).__mro__ if each is not Kernel]
+        owner = next((i for i, defined in enumerate(classes) if name in defined), len(classes))
+        for formula in ("covariance", "profile", "_combine"):
+            authors = [i for i, defined in enumerate(classes) if formula in defined]
+            # The class that introduces `profile` or `_combine` writes its shortcuts for any such function.
+            if len(authors) > 1 and authors[0] < owner and (formula == "covariance" or owner < authors[-1]):
+                return None
+        return getattr(self, name, None)
+
     def _own(self, x: Array) -> Array:
         if self._positions == tuple(range(x.shape[1])):  # Indexing would cost time to trace, and a copy.
             return x
@@ -107,14 +173,18 @@ class Kernel(Parametric):
         return self.covariance(self._own(x1), self._own(x2))
 
     def _diagonal(self, x: Array) -> Array:
-        return self.variance(self._own(x))
+        return self.variance(self._own(x)) if self._shortcut("variance") else Kernel.variance(self, self._own(x))
 
     def _nugget(self, x: Array) -> Array:
         """The variance that an observation shares with no other."""
         return jnp.zeros(len(x))
 
     def _features(self, x: Array) -> Array | None:
-        return self.features(self._own(x))
+        return self.features(self._own(x)) if self._shortcut("features") else None
+
+    def _blocks(self) -> list[Block] | None:
+        markov = self._shortcut("_markov")
+        return markov() if markov else None
 
     def _children(self) -> tuple["Kernel", ...]:
         return ()
@@ -156,3 +226,264 @@ def shape_of(value: Any) -> tuple[int, ...]:
     if isinstance(value, dist.Distribution):
         return tuple(value.shape())
     return (len(value),) if isinstance(value, tuple) else np.shape(value)
+
+
+class Level(Kernel):
+    """A kernel whose variance is amplitude² everywhere."""
+
+    amplitude: Parameter = parameter("amplitude")
+
+    def variance(self, x: Array) -> Array:
+        """Return the variance at each row of x, without white noise."""
+        return jnp.full(len(x), self.amplitude**2)
+
+
+class Constant(Level):
+    """A prior over constant functions: an unknown offset.
+
+    k(x, x') = amplitude².
+
+    Args:
+        amplitude: The offset's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior that suits the size of y.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: Accepted as for any kernel, and unused, since this one does not depend on x.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Constant(2.0)([0.0, 5.0]).round(3).tolist()
+        [[4.0, 4.0], [4.0, 4.0]]
+    """
+
+    stationary: ClassVar[bool] = True
+    _reads: ClassVar[str | None] = None
+
+    def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
+        return jnp.full((len(x1), len(x2)), self.amplitude**2)
+
+    def features(self, x: Array) -> Array:
+        """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
+        return jnp.full((len(x), 1), self.amplitude)
+
+    def _markov(self) -> list[Block]:
+        return [Block((1,), (0.0,), self.amplitude**2)]
+
+
+class Composite(Kernel):
+    """A function, entry by entry, of its children's values."""
+
+    stationary: ClassVar[bool] = True
+    _reads: ClassVar[str | None] = None
+    _distributes: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for child in self._children():
+            if not isinstance(child, Kernel):
+                raise InputError(f"{type(self).__name__} takes kernels, not {child!r}.")
+        super().__post_init__()
+        if has_white(self) and not self._shortcut("_nugget"):
+            raise InputError(f"{type(self).__name__} has its own covariance, so White must be added outside it.")
+
+    def _combine(self, values: list[Array]) -> Array:
+        raise NotImplementedError
+
+    def _own(self, x: Array) -> Array:
+        return x  # Each child picks its own columns.
+
+    def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the rule applied to the children's covariances. A rule is given every column of the table."""
+        return self._combine([child._gram(x1, x2) for child in self._children()])
+
+    def variance(self, x: Array) -> Array:
+        """Return the rule applied to the children's variances."""
+        return self._combine([child._diagonal(x) for child in self._children()])
+
+    def _nugget(self, x: Array) -> Array:
+        if not has_white(self):
+            return jnp.zeros(len(x))
+        return self._combine([child._diagonal(x) + child._nugget(x) for child in self._children()]) - self._diagonal(x)
+
+
+class _Several(Composite):
+    parts: Sequence[Kernel] = traced()
+
+    _takes_default_name: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.parts, list | tuple) or not self.parts:
+            raise InputError(f"{type(self).__name__} takes a list of kernels.")
+        self._set("parts", tuple(self.parts))
+        super().__post_init__()
+
+    def _children(self) -> tuple[Kernel, ...]:
+        return tuple(self.parts)
+
+    def _map(self, change: Callable[[Kernel], Kernel]) -> Self:
+        return self._evolve(parts=tuple(map(change, self.parts)))
+
+    def _all_features(self, x: Array) -> list[Array] | None:
+        blocks = [block for part in self.parts if (block := part._features(x)) is not None]
+        return blocks if len(blocks) == len(self.parts) else None
+
+    def _all_blocks(self) -> list[list[Block]] | None:
+        each = [blocks for part in self.parts if (blocks := part._blocks()) is not None]
+        return each if len(each) == len(self.parts) else None
+
+
+class Sum(_Several):
+    """The kernel of a sum of independent functions, as `+` builds it.
+
+    k(x, x') = k₁(x, x') + k₂(x, x') + …. Each term can be predicted alone, as a component. Write the class out to give
+    the sum a name or columns.
+
+    Args:
+        parts: The kernels to add, as a list.
+        name: Its name as a component. By default it has none.
+        columns: The columns of x, by name or position, for the kernels within it that choose none. By default each
+            takes all that suit it.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Sum([k.Linear(), k.Constant(1.0)], name="line")([2.0], [3.0]).round(3).tolist()
+        [[7.0]]
+    """
+
+    _active: Any = derived(init=False)
+    """1 or 0 for each part. It is data, so that every component is predicted by the same compiled code."""
+
+    def _masked(self, values: list[Array]) -> list[Array]:
+        return values if self._active is None else [self._active[i] * value for i, value in enumerate(values)]
+
+    def _combine(self, values: list[Array]) -> Array:
+        return functools.reduce(operator.add, self._masked(values))
+
+    def _nugget(self, x: Array) -> Array:
+        return self._combine([part._nugget(x) for part in self.parts])
+
+    def features(self, x: Array) -> Array | None:
+        """Return features built from the children's, if they all have some."""
+        blocks = self._all_features(x)
+        return None if blocks is None else jnp.hstack(self._masked(blocks))
+
+    def _markov(self) -> list[Block] | None:
+        if (each := self._all_blocks()) is None:
+            return None
+        weights = np.ones(len(each)) if self._active is None else self._active
+        return [block.scaled(weights[i]) for i, blocks in enumerate(each) for block in blocks]
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts)) if _is_plain(self, Sum) else super().__repr__()
+
+
+class Product(_Several):
+    """A kernel under which two inputs are alike only if every factor says so, as `*` builds it.
+
+    k(x, x') = k₁(x, x') k₂(x, x') …. A periodic kernel times a smooth one, for example, gives a cycle whose shape
+    drifts. Only one factor's amplitude is learned by default, and the others are 1. Write the class out to give the
+    product a name or columns.
+
+    Args:
+        parts: The kernels to multiply, as a list.
+        name: Its name as a component. By default it has none.
+        columns: The columns of x, by name or position, for the kernels within it that choose none. By default each
+            takes all that suit it.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Product([k.Linear(), k.Linear()], name="parabola")([2.0], [3.0]).round(3).tolist()
+        [[36.0]]
+    """
+
+    def _combine(self, values: list[Array]) -> Array:
+        return functools.reduce(operator.mul, values)
+
+    def features(self, x: Array) -> Array | None:
+        """Return features built from the children's, if they all have some."""
+        blocks = self._all_features(x)
+        if blocks is None or math.prod(block.shape[1] for block in blocks) > MOST_FEATURES:
+            return None
+        return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(x), -1), blocks)
+
+    def _markov(self) -> list[Block] | None:
+        if (each := self._all_blocks()) is None or math.prod(map(len, each)) > MAX_PARTS:
+            return None
+        return [functools.reduce(Block.times, factors) for factors in itertools.product(*each)]
+
+    def __repr__(self) -> str:
+        if not _is_plain(self, Product):
+            return super().__repr__()
+        return " * ".join(f"({part!r})" if _is_plain(part, Sum) else repr(part) for part in self.parts)
+
+
+class _Wrapper(Composite):
+    kernel: Kernel = traced()
+
+    def _children(self) -> tuple[Kernel, ...]:
+        return (self.kernel,)
+
+    def _map(self, change: Callable[[Kernel], Kernel]) -> Self:
+        return self._evolve(kernel=change(self.kernel))
+
+
+class Scaled(_Wrapper):
+    """A kernel times a positive number, as `factor * kernel` builds it.
+
+    k(x, x') = factor × kernel(x, x').
+
+    Args:
+        kernel: The kernel to scale.
+        factor: What multiplies the variance, not the standard deviation. It has no unit. A number fixes it, a
+            distribution is its prior, and by default it is learned.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x, by name or position, for the kernels within it that choose none. By default each
+            takes all that suit it.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Scaled(k.Linear(), 0.5)([2.0], [3.0]).round(3).tolist()
+        [[3.0]]
+    """
+
+    factor: Parameter = parameter("weight")
+
+    def _combine(self, values: list[Array]) -> Array:
+        return jnp.asarray(self.factor * values[0])
+
+    def features(self, x: Array) -> Array | None:
+        """Return features built from the children's, if they all have some."""
+        inner = self.kernel._features(x)
+        return None if inner is None else jnp.sqrt(self.factor) * inner
+
+    def _markov(self) -> list[Block] | None:
+        inner = self.kernel._blocks()
+        return None if inner is None else [block.scaled(self.factor) for block in inner]
+
+
+def has_white(kernel: Kernel) -> bool:
+    """Whether any part of the kernel is white noise."""
+    return any(part._is_white for part in kernel._walk())
+
+
+def _is_plain(kernel: Kernel, rule: type[Kernel]) -> bool:
+    """Whether the kernel is just what an operator builds, so that its parts can join a larger sum or product."""
+    return type(kernel) is rule and kernel.name is None and kernel.columns is None
+
+
+def _joined(rule: type[_Several], *kernels: Kernel) -> Kernel:
+    return rule([part for kernel in kernels for part in (kernel._children() if _is_plain(kernel, rule) else [kernel])])
+
+
+def _add(kernel: Kernel, other: Any) -> Kernel:
+    if isinstance(other, numbers.Real):
+        constant = checked(other, "weight", "A number added to a kernel", vector=False)
+        return _joined(Sum, kernel, Constant(float(np.sqrt(constant)))) if constant else kernel
+    return _joined(Sum, kernel, other)
+
+
+def _multiply(kernel: Kernel, other: Any) -> Kernel:
+    if isinstance(other, Kernel):
+        return _joined(Product, kernel, other)
+    if isinstance(other, numbers.Real) and not float(other) > 0:
+        raise InputError(f"A kernel times {other} is not a kernel: the factor must be positive, as variances are.")
+    return Scaled(kernel, other)

@@ -1,60 +1,44 @@
 """Names for the parts of a kernel, and the share of it that one part stands for."""
 
-import re
-
 import numpy as np
 
-from gpzoo._core.errors import InputError, unknown
-from gpzoo.kernels._algebra import Exp, PolynomialOf, Product, Sum
-from gpzoo.kernels._base import Kernel
+from gpzoo._core.errors import unknown
+from gpzoo.kernels._base import Kernel, Sum
+from gpzoo.kernels._evaluation import with_names
 
-
-def with_names(kernel: Kernel) -> Kernel:
-    """The kernel with unnamed parts called after their class, numbered from the second of a class on."""
-    given = [part.name for part in kernel._walk() if part.name]
-    if repeated := sorted({name for name in given if given.count(name) > 1}):
-        raise InputError(f'Two kernels are called "{repeated[0]}". Give each its own name=.')
-    taken = set(given)
-
-    def named(part: Kernel) -> Kernel:
-        if part.name is None and not isinstance(part, Sum | Product):
-            stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(part).__name__).lower()
-            name = next(n for i in range(1, 10**6) if (n := stem if i == 1 else f"{stem}_{i}") not in taken)
-            taken.add(name)
-            part = part._evolve(name=name)
-        return part._map(named)
-
-    return named(kernel)
+__all__ = ["component_names", "is_additive", "select", "with_names"]
 
 
 def component_names(kernel: Kernel) -> tuple[str, ...]:
     """A name for each term of the sum: the first one given within the term, or else the first default one."""
-    pairs = [(kernel, with_names(kernel))]
+    whole = with_names(kernel)
+    pairs = [(kernel, whole)]
     if isinstance(kernel, Sum):
-        pairs = list(zip(kernel.parts, pairs[0][1]._children(), strict=True))
+        pairs = list(zip(kernel.parts, whole._children(), strict=True))
 
     def first(term: Kernel) -> str | None:
         # A name inside a nested sum would select only a piece of the term.
-        if term.name or isinstance(term, Sum | Exp | PolynomialOf):
+        if term.name or isinstance(term, Sum) or not term._shortcut("_distributes"):
             return term.name
         return next(filter(None, map(first, term._children())), None)
 
     names = []
     for given, named in pairs:
         name = first(given) or first(named)
-        names.extend([name] if name else [first(part) or "" for part in _innermost_sum(named).parts])
-    return tuple(filter(None, names))
+        names.extend([name] if name else [first(part) or "" for part in _terms(named)])
+    return tuple(name for name in names if name and is_additive(whole, name))
 
 
-def _innermost_sum(term: Kernel) -> Sum:
-    return next(part for part in term._walk() if isinstance(part, Sum))
+def _terms(kernel: Kernel) -> tuple[Kernel, ...]:
+    """The terms of the first sum within the kernel."""
+    return next((part._children() for part in kernel._walk() if isinstance(part, Sum)), ())
 
 
 def is_additive(kernel: Kernel, name: str) -> bool:
     """Whether the named part is reached through sums and products alone."""
     if kernel.name == name:
         return True
-    return not isinstance(kernel, Exp | PolynomialOf) and any(is_additive(part, name) for part in kernel._children())
+    return bool(kernel._shortcut("_distributes")) and any(is_additive(part, name) for part in kernel._children())
 
 
 def select(kernel: Kernel, name: str | None) -> Kernel:

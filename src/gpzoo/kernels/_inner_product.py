@@ -12,10 +12,7 @@ from jax import Array
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats, Parameter, about, checked, parameter, require_function, whole_number
 from gpzoo.bases import monomials
-from gpzoo.kernels._base import Kernel, shape_of
-
-MOST_FEATURES = 20_000
-"""Beyond this a feature map is never built: it would be no cheaper than the Gram matrix."""
+from gpzoo.kernels._base import MOST_FEATURES, Kernel, shape_of
 
 
 def require_semidefinite(matrix: Floats, what: str) -> None:
@@ -31,9 +28,22 @@ def require_semidefinite(matrix: Floats, what: str) -> None:
 
 
 class Linear(Kernel):
-    """a² xᵀAx'. A is the identity, a positive semidefinite `matrix`, or a vector for its diagonal.
+    """A prior over straight lines and planes through the origin. Add `Constant` for an intercept.
 
-    To learn A, give a prior over positive vectors, or over positive definite or correlation matrices.
+    k(x, x') = amplitude² xᵀAx', where A is `matrix`.
+
+    Args:
+        amplitude: The slopes' standard deviation, in the units of y for each unit of x. A number fixes it, a
+            distribution is its prior, and by default it is learned under a prior that suits the size of y.
+        matrix: A positive semidefinite matrix, or a vector for its diagonal. By default it is the identity. To learn
+            it, give a prior over positive vectors, or over positive definite or correlation matrices.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Linear(2.0)([[1.0, 2.0]], [[3.0, 1.0]]).round(3).tolist()
+        [[20.0]]
     """
 
     amplitude: Parameter = parameter("amplitude")
@@ -57,12 +67,15 @@ class Linear(Kernel):
         return jnp.asarray(self.amplitude**2 * (x @ matrix if matrix.ndim == 2 else x * matrix))
 
     def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
         return self._times_matrix(x1) @ x2.T
 
     def variance(self, x: Array) -> Array:
+        """Return the variance at each row of x, without white noise."""
         return (self._times_matrix(x) * x).sum(1)
 
     def features(self, x: Array) -> Array:
+        """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
         matrix = jnp.asarray(1.0 if self.matrix is None else self.matrix)
         if matrix.ndim < 2:
             return jnp.asarray(self.amplitude * x * jnp.sqrt(matrix))
@@ -71,7 +84,24 @@ class Linear(Kernel):
 
 
 class Polynomial(Kernel):
-    """a² (xᵀx' + offset)^degree."""
+    """A prior over polynomials in the columns of x.
+
+    k(x, x') = amplitude² (xᵀx' + offset)^degree.
+
+    Args:
+        amplitude: The scale, in the units of y for each unit of x to the power `degree`. A number fixes it, a
+            distribution is its prior, and by default it is learned under a prior that suits the size of y.
+        offset: The weight of the lower powers, zero or more, in the units of x squared. It is fixed or learned
+            likewise, by default under a prior scaled to x.
+        degree: The highest power, a whole number. It is 2 by default.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Polynomial(1.0, offset=1.0, degree=2)([1.0], [2.0]).round(3).tolist()
+        [[9.0]]
+    """
 
     amplitude: Parameter = parameter("amplitude")
     offset: Parameter = parameter("weight")
@@ -82,9 +112,11 @@ class Polynomial(Kernel):
         self._set("degree", whole_number(self.degree, "Polynomial's degree"))
 
     def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
         return jnp.asarray(self.amplitude**2 * (x1 @ x2.T + self.offset) ** self.degree)
 
     def features(self, x: Array) -> Array | None:
+        """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
         if math.comb(x.shape[1] + self.degree, self.degree) > MOST_FEATURES:
             return None
         # The multinomial theorem, with √offset as the value of the constant factor.
@@ -97,9 +129,23 @@ class Polynomial(Kernel):
 
 
 class Features(Kernel):
-    """a² φ(x)ᵀφ(x'): a linear model in the basis φ, with weights of prior sd a.
+    """Bayesian linear regression on basis functions of your choice.
 
-    `phi` maps rows (n, d) to features (n, M) with `jax.numpy`. It gets `parameters`, numbers or priors, by keyword.
+    k(x, x') = amplitude² φ(x)ᵀφ(x'), the covariance of wᵀφ(x) when the weights w are independent and normal.
+
+    Args:
+        phi: The basis φ: one of `gpzoo.bases`, or a function from rows of shape (n, d) to features of shape (n, M),
+            written with `jax.numpy`.
+        amplitude: Each weight's standard deviation, in the units of y for each unit of φ. A number fixes it, a
+            distribution is its prior, and by default it is learned under a prior that suits the size of y.
+        parameters: A dict of numbers or priors, which `phi` gets by keyword. By default there are none.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import bases, kernels as k
+        >>> k.Features(bases.polynomial(2), 1.0)([1.0], [2.0]).round(3).tolist()
+        [[7.0]]
     """
 
     phi: Callable[..., Any]
@@ -111,13 +157,16 @@ class Features(Kernel):
         require_function(self.phi, self.parameters, "Features' phi")
 
     def features(self, x: Array) -> Array:
+        """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
         basis = jnp.asarray(self.phi(x, **(self.parameters or {})), float)
         if basis.ndim not in (1, 2) or len(basis) != len(x):
             raise InputError(f"phi must map rows of shape {x.shape} to ({len(x)}, M), but gave {basis.shape}.")
         return jnp.asarray(self.amplitude * basis.reshape(len(x), -1))
 
     def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
         return self.features(x1) @ self.features(x2).T
 
     def variance(self, x: Array) -> Array:
+        """Return the variance at each row of x, without white noise."""
         return (self.features(x) ** 2).sum(1)

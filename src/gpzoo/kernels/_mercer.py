@@ -23,9 +23,22 @@ class MercerCheck:
 
 
 def check_mercer(kernel: Callable[[Any, Any], Any], x: Any) -> MercerCheck:
-    """Check `kernel(x, x)`, for a kernel or any function that returns a Gram matrix.
+    """Check whether a kernel's Gram matrix is symmetric and positive semidefinite, as Mercer's condition demands.
 
-    A failure proves that it is no kernel. A pass speaks for these inputs only.
+    A failure proves that it is no kernel. A pass speaks for these inputs only. The result is true or false, and also
+    has the fields `symmetric`, `least_eigenvalue`, `greatest_eigenvalue` and `valid`.
+
+    Args:
+        kernel: A kernel whose parameters are numbers, or any function of two sets of inputs that returns their Gram
+            matrix.
+        x: The inputs to check it on.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> bool(k.check_mercer(k.Matern(1.0, 1.0), [0.0, 1.0, 2.0]))
+        True
+        >>> k.check_mercer(lambda a, b: [[1, 2], [2, 1]], [0.0, 1.0]).least_eigenvalue
+        -1.0
     """
     gram = np.asarray(kernel(x, x), float)
     if gram.ndim != 2 or gram.shape[0] != gram.shape[1] or not np.isfinite(gram).all():

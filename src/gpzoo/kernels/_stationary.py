@@ -1,6 +1,7 @@
 """Kernels that depend on x − x' alone."""
 
 import math
+from collections.abc import Callable
 from dataclasses import field
 from typing import ClassVar
 
@@ -11,17 +12,22 @@ from jax import Array
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats, Parameter, about, parameter
-from gpzoo.kernels._base import Kernel, shape_of
-from gpzoo.kernels._distance import power, squared_distance
+from gpzoo._native.markov import Block
+from gpzoo.kernels._base import Level, shape_of
+from gpzoo.kernels._distance import UNROLLED, power, squared_distance
 
+__all__ = [
+    "GammaExponential",
+    "Level",
+    "Matern",
+    "Periodic",
+    "Radial",
+    "RationalQuadratic",
+    "SquaredExponential",
+    "White",
+]
 
-class Level(Kernel):
-    """A kernel whose variance is amplitude² everywhere."""
-
-    amplitude: Parameter = parameter("amplitude")
-
-    def variance(self, x: Array) -> Array:
-        return jnp.full(len(x), self.amplitude**2)
+_MOST_HARMONICS = 16
 
 
 class _Scaled(Level):
@@ -38,24 +44,118 @@ class _Scaled(Level):
 
 
 class Radial(_Scaled):
-    """a² g(r²), with r the distance over the lengthscale. A subclass writes g, with g(0) = 1, as `profile`."""
+    """The base of kernels that depend on distance alone. A subclass writes only `profile`.
+
+    k(x, x') = amplitude² profile(r²), where r is the distance from x to x' in lengthscales.
+
+    Args:
+        amplitude: The function's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior scaled to y.
+        lengthscale: The distance over which the function changes, in the units of x: one value, or a list with one for
+            each column. It is fixed or learned likewise, by default under a prior scaled to x.
+        ard: Whether a learned lengthscale is separate for each column (automatic relevance determination). False by
+            default.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> class Cauchy(k.Radial):
+        ...     def profile(self, r2):
+        ...         return 1 / (1 + r2)
+        >>> Cauchy(2.0, 1.0)([0.0], [1.0]).tolist()
+        [[2.0]]
+    """
 
     def profile(self, r2: Array) -> Array:
+        """Return the correlation at each squared distance. It should be 1 at distance 0.
+
+        Args:
+            r2: An array of squared distances, in lengthscales.
+        """
         raise InputError(f"{type(self).__name__} must define profile(self, r2).")
 
     def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
         return jnp.asarray(self.amplitude**2 * self.profile(squared_distance(x1, x2, self.lengthscale)))
+
+    def variance(self, x: Array) -> Array:
+        """Return the variance at each row of x, without white noise."""
+        return jnp.full(len(x), self.amplitude**2 * self.profile(jnp.zeros((1, 1)))[0])
+
+    def _sines(self, x: Array, half_width: Array, m: int, log_spectrum: Callable[[Array, int], Array]) -> Array:
+        """The Laplacian's eigenfunctions on a box, weighted by the root of the spectral density.
+
+        `log_spectrum` takes the squared frequency at unit lengthscale and the number of columns. It is in logs because
+        the root has no gradient once the density underflows.
+        """
+        from numpyro.contrib.hsgp.laplacian import eigenfunctions, sqrt_eigenvalues
+
+        d, scale = x.shape[1], jnp.asarray(self.lengthscale) / half_width
+        square = ((sqrt_eigenvalues(1.0, m, d).T * scale) ** 2).sum(1)
+        weights = self.amplitude * jnp.exp((log_spectrum(square, d) + jnp.log(scale).sum()) / 2)
+        return jnp.asarray(eigenfunctions(x / half_width, 1.0, m) * weights)
 
 
 class SquaredExponential(Radial):
-    """a² exp(−r²/2)."""
+    """A prior over very smooth functions, also called the RBF or Gaussian kernel.
+
+    k(x, x') = amplitude² exp(−r²/2), where r is the distance from x to x' in lengthscales.
+
+    Args:
+        amplitude: The function's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior scaled to y.
+        lengthscale: The distance over which the function changes, in the units of x: one value, or a list with one for
+            each column. It is fixed or learned likewise, by default under a prior scaled to x.
+        ard: Whether a learned lengthscale is separate for each column (automatic relevance determination). False by
+            default.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.SquaredExponential(amplitude=2.0, lengthscale=1.0)([0.0], [0.0, 1.0]).round(3).tolist()
+        [[4.0, 2.426]]
+    """
 
     def profile(self, r2: Array) -> Array:
+        """Return the correlation at each squared distance r2, in lengthscales."""
         return jnp.exp(-0.5 * r2)
+
+    def _series(self, x: Array, half_width: Array, m: int) -> Array:
+        return self._sines(x, half_width, m, lambda square, d: (d * math.log(2 * math.pi) - square) / 2)
+
+    def _gaussian_form(self, x: Array) -> tuple[Array, Array, Array] | None:
+        if not 0 < len(self._positions) <= UNROLLED:
+            return None
+        rates = jnp.broadcast_to(0.5 / jnp.asarray(self.lengthscale, float) ** 2, (len(self._positions),))
+        return self._own(x), rates, jnp.asarray(self.amplitude, float) ** 2
 
 
 class Matern(Radial):
-    """The Matérn kernel of smoothness ν = 0.5, 1.5 or 2.5, in the Euclidean distance."""
+    """A prior over functions of a chosen roughness, and a sound default for measured data.
+
+    With s = √(2ν) r, where r is the distance from x to x' in lengthscales, k(x, x') is amplitude² exp(−s) times 1 for ν
+    = 0.5, times 1 + s for ν = 1.5, and times 1 + s + s²/3 for ν = 2.5. On one column, sums and products of these
+    kernels are solved exactly in time proportional to the number of rows.
+
+    Args:
+        amplitude: The function's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior scaled to y.
+        lengthscale: The distance over which the function changes, in the units of x: one value, or a list with one for
+            each column. It is fixed or learned likewise, by default under a prior scaled to x.
+        nu: The smoothness ν: 0.5, 1.5 or the default 2.5, for functions with no, one or two derivatives. It cannot be
+            learned.
+        ard: Whether a learned lengthscale is separate for each column (automatic relevance determination). False by
+            default.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Matern(amplitude=1.0, lengthscale=2.0, nu=0.5)([0.0], [2.0]).round(3).tolist()
+        [[0.368]]
+    """
 
     nu: float = 2.5
 
@@ -65,32 +165,110 @@ class Matern(Radial):
             raise InputError(f"Matern's nu must be 0.5, 1.5 or 2.5, not {self.nu!r}. It cannot be learned.")
 
     def profile(self, r2: Array) -> Array:
+        """Return the correlation at each squared distance r2, in lengthscales."""
         s = math.sqrt(2 * self.nu) * power(r2, 0.5)
         return (1.0 if self.nu == 0.5 else 1 + s if self.nu == 1.5 else 1 + s + s**2 / 3) * jnp.exp(-s)
 
+    def _series(self, x: Array, half_width: Array, m: int) -> Array:
+        def log_spectrum(square: Array, d: int) -> Array:
+            nu = self.nu
+            normaliser = d / 2 * math.log(2 * math.pi / nu) + math.lgamma(nu + d / 2) - math.lgamma(nu)
+            return normaliser - (nu + d / 2) * jnp.log1p(square / (2 * nu))
+
+        return self._sines(x, half_width, m, log_spectrum)
+
+    def _markov(self) -> list[Block]:
+        lengthscale = self.lengthscale[0] if shape_of(self.lengthscale) else self.lengthscale
+        return [Block((math.ceil(self.nu),), (math.sqrt(2 * self.nu) / lengthscale,), self.amplitude**2)]
+
 
 class GammaExponential(Radial):
-    """a² exp(−r^γ), for 0 < γ ≤ 2."""
+    """A prior over rough functions whose roughness can be learned.
+
+    k(x, x') = amplitude² exp(−r^gamma), where r is the distance from x to x' in lengthscales.
+
+    Args:
+        amplitude: The function's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior scaled to y.
+        lengthscale: The distance over which the function changes, in the units of x: one value, or a list with one for
+            each column. It is fixed or learned likewise, by default under a prior scaled to x.
+        gamma: The exponent, above 0 and at most 2. Only at 2 is the function smooth. It has no unit, and is learned by
+            default.
+        ard: Whether a learned lengthscale is separate for each column (automatic relevance determination). False by
+            default.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.GammaExponential(1.0, 1.0, gamma=0.5)([0.0], [4.0]).round(3).tolist()
+        [[0.135]]
+    """
 
     gamma: Parameter = parameter("exponent")
 
     def profile(self, r2: Array) -> Array:
+        """Return the correlation at each squared distance r2, in lengthscales."""
         return jnp.exp(-power(r2, self.gamma / 2))
 
 
 class RationalQuadratic(Radial):
-    """a² (1 + r²/(2α))^−α: squared exponentials of many lengthscales, mixed."""
+    """A prior over smooth functions that vary on many lengthscales at once.
+
+    k(x, x') = amplitude² (1 + r²/(2 alpha))^−alpha, where r is the distance from x to x' in lengthscales. It is a
+    mixture of squared exponentials.
+
+    Args:
+        amplitude: The function's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior scaled to y.
+        lengthscale: The distance over which the function changes, in the units of x: one value, or a list with one for
+            each column. It is fixed or learned likewise, by default under a prior scaled to x.
+        alpha: How alike the mixed lengthscales are: as it grows, the kernel becomes a squared exponential. It is
+            positive, has no unit, and is learned by default.
+        ard: Whether a learned lengthscale is separate for each column (automatic relevance determination). False by
+            default.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.RationalQuadratic(1.0, 1.0, alpha=1.0)([0.0], [2.0]).round(3).tolist()
+        [[0.333]]
+    """
 
     alpha: Parameter = parameter("positive")
 
     def profile(self, r2: Array) -> Array:
+        """Return the correlation at each squared distance r2, in lengthscales."""
         return jnp.exp(-self.alpha * jnp.log1p(r2 / (2 * self.alpha)))
 
 
 class Periodic(_Scaled):
-    """a² exp(−2 Σ_d sin²(π(x_d − x'_d)/period) / lengthscale²). This lengthscale has no unit."""
+    """A prior over smooth functions that repeat exactly. Multiply it by another kernel to let the cycle drift.
+
+    k(x, x') = amplitude² exp(−2 Σ sin²(π (x − x') / period) / lengthscale²), where the sum is over the columns.
+
+    Args:
+        amplitude: The function's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior scaled to y.
+        lengthscale: How smooth one cycle is. It has no unit: above 1 the cycle is nearly a sine, and well below 1 it
+            has fine detail. Give one value or one for each column. By default it is learned, under a prior with median
+            1.
+        period: The length of a cycle, in the units of x: a number, a prior, or one for each column. It is required.
+        ard: Whether a learned lengthscale is separate for each column (automatic relevance determination). False by
+            default.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: The columns of x that it acts on, by name or position. By default, all the numeric ones.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.Periodic(1.0, 1.0, period=12.0)([0.0], [6.0, 12.0]).round(3).tolist()
+        [[0.135, 1.0]]
+    """
 
     period: Parameter = parameter("lengthscale")
+
+    _repeats: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.period is None:
@@ -98,6 +276,8 @@ class Periodic(_Scaled):
         super().__post_init__()
 
     def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
+
         # A squared exponential on the circle: n + m sines, not n × m.
         def circle(x: Array) -> Array:
             angle = 2 * jnp.pi * (x - x1[0]) / jnp.asarray(self.period)
@@ -105,39 +285,57 @@ class Periodic(_Scaled):
 
         return jnp.asarray(self.amplitude**2 * jnp.exp(-0.5 * squared_distance(circle(x1), circle(x2), 1.0)))
 
+    def _series(self, x: Array, half_width: Array, m: int) -> Array:
+        """The first terms of the Fourier series, for one column. It needs no box."""
+        orders, turns = np.arange(min(m, _MOST_HARMONICS) + 1), np.arange(256)[:, None] / 256
+        shape = self._evolve(amplitude=1.0, period=1.0).covariance(jnp.zeros((1, 1)), jnp.asarray(turns))[0]
+        coefficients = shape @ np.cos(2 * np.pi * turns * orders) * np.where(orders, 2, 1) / len(turns)
+        weights = self.amplitude * jnp.sqrt(jnp.maximum(coefficients, 1e-15))
+        angles = 2 * jnp.pi * x / jnp.asarray(self.period) * orders
+        return jnp.hstack([weights * jnp.cos(angles), (weights * jnp.sin(angles))[:, 1:]])
+
     def _default_prior(self, argument: str, kind: str, x: Floats) -> dist.Distribution:
         if argument == "lengthscale":
             return about(np.ones(x.shape[1]) if self.ard or shape_of(self.lengthscale) else 1.0)
         return super()._default_prior(argument, kind, x)
 
 
-class Constant(Level):
-    """a²: an unknown offset."""
-
-    stationary: ClassVar[bool] = True
-    _reads: ClassVar[str | None] = None
-
-    def covariance(self, x1: Array, x2: Array) -> Array:
-        return jnp.full((len(x1), len(x2)), self.amplitude**2)
-
-    def features(self, x: Array) -> Array:
-        return jnp.full((len(x), 1), self.amplitude)
-
-
 class White(Level):
-    """a² between an observation and itself. Predictions count it as noise."""
+    """Independent noise on each observation. Predictions count it as noise, not as part of the function.
+
+    k is amplitude² between an observation and itself, and 0 between two observations, even at the same x. Times another
+    kernel, it gives noise whose size changes with x.
+
+    Args:
+        amplitude: The noise's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
+            and by default it is learned under a prior that suits the size of y.
+        name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
+        columns: Accepted as for any kernel, and unused, since this one does not depend on x.
+
+    Example:
+        >>> from gpzoo import kernels as k
+        >>> k.White(2.0)([1.0, 1.0]).round(3).tolist()
+        [[4.0, 0.0], [0.0, 4.0]]
+    """
 
     stationary: ClassVar[bool] = True
     _reads: ClassVar[str | None] = None
+    _is_white: ClassVar[bool] = True
 
     def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
         return jnp.zeros((len(x1), len(x2)))
 
     def variance(self, x: Array) -> Array:
+        """Return the variance at each row of x, without white noise."""
         return jnp.zeros(len(x))
 
     def features(self, x: Array) -> Array:
+        """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
         return jnp.zeros((len(x), 0))
 
     def _nugget(self, x: Array) -> Array:
         return super().variance(x)
+
+    def _markov(self) -> list[Block]:
+        return []

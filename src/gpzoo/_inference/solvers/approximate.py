@@ -15,30 +15,66 @@ from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import traced
 from gpzoo._core.parameters import Floats, whole_number
 from gpzoo._data.inputs import column_spread
-from gpzoo._inference.solvers.base import Covariance, Solver
-from gpzoo._inference.solvers.features import FeatureCovariance, FeatureSpace, own_features
-from gpzoo.kernels import Kernel, Matern, Periodic, SquaredExponential
-from gpzoo.kernels._inner_product import MOST_FEATURES
-
-_MOST_HARMONICS = 16
+from gpzoo._inference.solvers.base import Covariance, Plan, Request, Solver
+from gpzoo._inference.solvers.features import FeatureCovariance, FeatureSpace, feature_count, feature_plan, own_features
+from gpzoo.kernels import Kernel
+from gpzoo.kernels._base import MOST_FEATURES
 
 
 @dataclass(frozen=True)
 class Inducing:
-    """`m` inducing points, with the variational bound of Titsias (2009). They are the rows nearest k-means centres."""
+    """An approximate solver for many rows and any kernel, which summarises the function at m inducing points.
+
+    The kernel is replaced by k(x, Z) k(Z, Z)⁻¹ k(Z, x'), and the marginal likelihood by the variational bound of
+    Titsias (2009). The points Z are the rows nearest the centres that k-means finds. For n rows it costs O(nm²). The
+    fit warns if the points leave out too much of the function.
+
+    Args:
+        m: The number of inducing points. There should be a few within each lengthscale, and more for a rough kernel.
+
+    Example:
+        >>> import numpy as np
+        >>> import gpzoo as gz
+        >>> x = np.linspace(0, 5, 40)
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(0.1), mean=0)
+        >>> fit = gz.fit(model, x, np.sin(x), solver=gz.Inducing(15))
+        >>> fit.predict([1.6]).mean.round(1).tolist()
+        [1.0]
+    """
 
     m: int
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "m", whole_number(self.m, "The number of inducing points"))
 
+    def _plan(self, request: Request, saved: Any) -> Plan:
+        points = request.x[inducing_rows(request.x, self.m)] if saved is None else saved
+        reason = f"asked for: an approximation with {len(points)} inducing points"
+        return feature_plan(InducingPoints(points), request, len(points), reason)
+
 
 @dataclass(frozen=True)
 class HilbertSpace:
-    """Sine features (Solin and Särkkä 2020): `m` for each column of a kernel, so m^d for d columns.
+    """An approximate solver for many rows in few columns, which writes each stationary kernel as a series of sines.
 
-    They live on the training range widened `boundary` times about its centre. Long lengthscales and far forecasts need
-    a wider boundary, and short lengthscales a larger m.
+    This is the method of Solin and Särkkä (2020). It serves sums and products of squared exponential, Matérn, one-
+    column periodic and finite-feature kernels. For n rows and M features in all it costs O(nM²). The fit warns if the
+    series leaves out too much of the function, and so does a prediction.
+
+    Args:
+        m: The number of sines for each column of a kernel, so that a kernel on d columns has m^d. Short lengthscales
+            and rough kernels need more. A periodic kernel takes at most 16 harmonics.
+        boundary: The width of the box that the sines live on, as a multiple of the training range, about its centre. It
+            is 2 by default. Long lengthscales and far forecasts need more.
+
+    Example:
+        >>> import numpy as np
+        >>> import gpzoo as gz
+        >>> x = np.linspace(0, 5, 40)
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(0.1), mean=0)
+        >>> fit = gz.fit(model, x, np.sin(x), solver=gz.HilbertSpace(20))
+        >>> fit.predict([1.6]).mean.round(1).tolist()
+        [1.0]
     """
 
     m: int
@@ -48,6 +84,14 @@ class HilbertSpace:
         object.__setattr__(self, "m", whole_number(self.m, "The number of Hilbert-space features"))
         if not isinstance(self.boundary, int | float) or not 1 < self.boundary < math.inf:
             raise InputError(f"HilbertSpace's boundary must be a number above 1, not {self.boundary!r}.")
+
+    def _plan(self, request: Request, saved: Any) -> Plan:
+        if not (count := feature_count(request)):
+            raise InputError(
+                "HilbertSpace serves sums and products of squared exponential, Matérn, one-column periodic and "
+                "finite-feature kernels, with at most 20,000 features in all. Use gz.Inducing for this kernel."
+            )
+        return feature_plan(HilbertFeatures(), request, count, f"asked for: an approximation with {count} features")
 
 
 def inducing_rows(x: Floats, m: int) -> Any:
@@ -111,39 +155,19 @@ class Expansion(Kernel):
     def _diagonal(self, x: Array) -> Array:
         return (own_features(self, x) ** 2).sum(1)
 
-    def _features(self, x: Array) -> Array:
-        own = self.exact._own(x) - self.centre
-        return self._harmonics(own) if isinstance(self.exact, Periodic) else self._sines(own)
+    def _features(self, x: Array) -> Any:
+        return self.exact._series(self.exact._own(x) - self.centre, self.half_width, self.m)
 
-    def _sines(self, x: Array) -> Array:
-        from numpyro.contrib.hsgp.laplacian import eigenfunctions, sqrt_eigenvalues
-
-        # On the box [−1, 1]^d. The spectral density is in logs: its root has no gradient once it underflows.
-        d, scale = x.shape[1], jnp.asarray(self.exact.lengthscale) / self.half_width
-        square = ((sqrt_eigenvalues(1.0, self.m, d).T * scale) ** 2).sum(1)
-        if isinstance(self.exact, Matern):
-            nu = self.exact.nu
-            normaliser = d / 2 * math.log(2 * math.pi / nu) + math.lgamma(nu + d / 2) - math.lgamma(nu)
-            log_density = normaliser - (nu + d / 2) * jnp.log1p(square / (2 * nu))
-        else:
-            log_density = (d * math.log(2 * math.pi) - square) / 2
-        weights = self.exact.amplitude * jnp.exp((log_density + jnp.log(scale).sum()) / 2)
-        return jnp.asarray(eigenfunctions(x / self.half_width, 1.0, self.m) * weights)
-
-    def _harmonics(self, x: Array) -> Array:
-        orders = np.arange(min(self.m, _MOST_HARMONICS) + 1)
-        turns = np.arange(256)[:, None] / 256
-        shape = self.exact._evolve(amplitude=1.0, period=1.0).covariance(jnp.zeros((1, 1)), turns)[0]
-        coefficients = shape @ np.cos(2 * np.pi * turns * orders) * np.where(orders, 2, 1) / len(turns)
-        weights = self.exact.amplitude * jnp.sqrt(jnp.maximum(coefficients, 1e-15))
-        angles = 2 * jnp.pi * x / jnp.asarray(self.exact.period) * orders
-        return jnp.hstack([weights * jnp.cos(angles), (weights * jnp.sin(angles))[:, 1:]])
+    def outside(self, x: Floats) -> Any:
+        """Whether each row lies beyond the box in which the series holds."""
+        beyond = (np.abs(x[:, list(self.exact._positions)] - self.centre) >= self.half_width).any(1)
+        return beyond & (not self.exact._shortcut("_repeats"))
 
 
 def expand(kernel: Kernel, x: Floats, asked: HilbertSpace) -> Kernel:
     """The bound kernel with each part that has a known series replaced by it."""
     width = len(kernel._positions or ())
-    if type(kernel) not in (SquaredExponential, Matern) and not (type(kernel) is Periodic and width == 1):
+    if not kernel._shortcut("_series") or (kernel._shortcut("_repeats") and width > 1):
         return kernel._map(lambda part: expand(part, x, asked))
     if asked.m**width > MOST_FEATURES:
         raise InputError(

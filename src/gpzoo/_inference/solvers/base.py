@@ -1,6 +1,7 @@
 """The interface that every solver offers to every inference method."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from gpzoo._core.nodes import Node
+from gpzoo._core.parameters import Floats
 from gpzoo.kernels import Kernel
 
 IGNORED = 1e60
@@ -133,7 +135,7 @@ class Covariance:
         return predict
 
     def _halves(self, factor: Any, cross: Array) -> tuple[Array, Array]:
-        """A and B with AᵀB = crossᵀ (K + D)⁻¹ cross."""
+        """A and B such that the symmetric part of AᵀB is crossᵀ (K + D)⁻¹ cross."""
         return cross, factor.solve(cross)
 
 
@@ -142,8 +144,11 @@ def prior(kernel: Kernel, new: Array, joint: bool) -> Array:
 
 
 def inner(a: Array, b: Array, joint: bool) -> Array:
-    """AᵀB, or its diagonal."""
-    return a.T @ b if joint else (a * b).sum(0)
+    """The symmetric part of AᵀB, or its diagonal."""
+    if not joint:
+        return (a * b).sum(0)
+    product = a.T @ b
+    return product if a is b else (product + product.T) / 2
 
 
 def gaussian(quadratic: Array, log_det: Array, n: int) -> Array:
@@ -173,3 +178,86 @@ class Solver(Node):
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         raise NotImplementedError
+
+    @classmethod
+    def offer(cls, request: "Request") -> "Plan | Refusal":
+        """How an exact solver would serve this request and at what cost, or why it cannot."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the likelihood and the inference ask of a solver. Each field is a reason, or empty."""
+
+    dense_only: str = ""
+    not_grid: str = ""
+    noise_free: bool = False
+    matrices: float = 2
+    """The n × n arrays that the dense solver would hold at once."""
+
+
+def padded_length(n: int) -> int:
+    """A length shared by data of nearly the same size, so that folds share compiled code. It adds at most an eighth."""
+    step = 1 << max(4, n.bit_length() - 4)
+    return step * -(-n // step)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A problem that wants a solver. The kernel has numbers for its parameters."""
+
+    kernel: Kernel
+    x: Floats
+    needs: Needs
+    pad: bool
+
+    @property
+    def length(self) -> int:
+        return padded_length(len(self.x)) if self.pad else len(self.x)
+
+    @property
+    def positions(self) -> list[int]:
+        """The columns that the kernel reads."""
+        return sorted({position for part in self.kernel._walk() for position in part._positions or ()})
+
+    @property
+    def terms(self) -> int:
+        """The number of formulas that one entry of the Gram matrix evaluates."""
+        return sum(bool(part._reads) for part in self.kernel._walk())
+
+    def rows(self, length: int, order: Any = None) -> Any:
+        """The rows in this order, or in their own, then copies of the last up to `length`."""
+        order = np.arange(len(self.x)) if order is None else order
+        return np.concatenate([order, np.repeat(order[-1], length - len(order))])
+
+    def overrides(self, shortcut: str) -> bool:
+        """Whether some part inherits this shortcut, but has a formula of its own that it was not written for."""
+        return any(
+            getattr(type(part), shortcut) is not getattr(Kernel, shortcut) and part._shortcut(shortcut) is None
+            for part in self.kernel._walk()
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A solver for one problem, and what it will cost. Times are reckoned from sizes, never from a clock."""
+
+    solver: Solver
+    rows: Any
+    """The training rows in the solver's order, then copies of the last as padding."""
+    reason: str
+    memory: float
+    """The peak, in bytes."""
+    seconds: float
+    """The time of one value and gradient on one core, to within a factor of two or so."""
+    value_seconds: float
+    """The same for one value without its gradient, among many in one call."""
+    operations: float = 0.0
+    """A rough count of floating-point operations, by which "auto" ranks the exact solvers."""
+    warning: str = ""
+
+
+class Refusal(NamedTuple):
+    reason: str
+    gives_way: bool = False
+    """Whether the dense solver steps in with a warning, even when this solver was asked for by name."""

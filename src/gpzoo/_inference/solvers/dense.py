@@ -18,15 +18,15 @@ from gpzoo._inference.solvers.base import (
     Covariance,
     Density,
     Factor,
+    Plan,
+    Request,
     Solver,
     constant,
     gaussian,
     with_gradient,
 )
 from gpzoo._native import calls as _native
-from gpzoo.kernels import Kernel, SquaredExponential
-from gpzoo.kernels._discrete import Tabulated
-from gpzoo.kernels._distance import UNROLLED
+from gpzoo.kernels import Kernel
 
 _TILE = 128
 """The side of a block of the Gram matrix whose temporaries stay in the processor's cache."""
@@ -73,9 +73,10 @@ class DenseCovariance(Covariance):
     def __init__(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> None:
         super().__init__(kernel, x, jitter, differentiable)
         self.matrix = kernel._gram(x, x)  # XLA drops this where nothing reads it.
-        # A subclass may have another formula.
-        self.fuses = type(kernel) is SquaredExponential and 0 < len(kernel._positions) <= UNROLLED
-        self.tiled = len(x) > 2 * _TILE and not any(isinstance(part, Tabulated) for part in kernel._walk())
+        form = kernel._shortcut("_gaussian_form")
+        self.gaussian_form: Any = form and form(x)
+        """If the kernel has one, a single native routine builds the matrix, factorises it and takes the gradient."""
+        self.tiled = len(x) > 2 * _TILE and not any(part._looks_up for part in kernel._walk())
 
     def _times(self, v: Array) -> Array:
         return self.matrix @ v
@@ -88,21 +89,16 @@ class DenseCovariance(Covariance):
         return half, half
 
     def _log_density(self, r: Array, d: Array) -> Density:
-        value, alpha, precisions, through_kernel = (self._fused if self.fuses else self._general)(r, d)
+        value, alpha, precisions, through_kernel = (self._fused if self.gaussian_form else self._general)(r, d)
         return Density(with_gradient(value, through_kernel + 0.5 * (alpha**2 - precisions) @ d - alpha @ r))
 
     def _log_value(self, r: Array, d: Array) -> Density:
-        if self.fuses:
-            alpha, pivots = _native.squared_exponential_value(*self._gaussian_form(), d, r)
+        if self.gaussian_form:
+            alpha, pivots = _native.squared_exponential_value(*self.gaussian_form, d, r)
         else:
             upper, alpha = _native.cholesky(_Tiles(self.x).upper_gram(self.kernel) if self.tiled else self.matrix, d, r)
             pivots = jnp.diag(upper)
         return Density(gaussian(r @ alpha, log_determinant(pivots, self.diagonal), len(r)))
-
-    def _gaussian_form(self) -> tuple[Array, Array, Array]:
-        kernel: Any = self.kernel
-        x, variance = kernel._own(self.x), jnp.asarray(kernel.amplitude, float) ** 2
-        return x, jnp.broadcast_to(0.5 / jnp.asarray(kernel.lengthscale, float) ** 2, x.shape[1:]), variance
 
     def _general(self, r: Array, d: Array) -> tuple[Array, Array, Array, Array]:
         """The log density, α, the inverse's diagonal, and a surrogate for the gradient through K."""
@@ -118,7 +114,7 @@ class DenseCovariance(Covariance):
 
     def _fused(self, r: Array, d: Array) -> tuple[Array, Array, Array, Array]:
         """The same in one native routine, for a lone squared exponential: the default for a table of numbers."""
-        x, rates, variance = self._gaussian_form()
+        x, rates, variance = self.gaussian_form
         alpha, pivots, precisions, total, spreads = _native.squared_exponential(*constant((x, rates, variance, d, r)))
         value = gaussian(constant(r) @ alpha, log_determinant(pivots, constant(variance)), len(r))
         return value, alpha, precisions, total * jnp.log(jnp.where(variance > 0, variance, 1.0)) - spreads @ rates
@@ -164,3 +160,13 @@ class Dense(Solver):
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> DenseCovariance:
         return DenseCovariance(kernel, x, jitter, differentiable)
+
+    @classmethod
+    def offer(cls, request: Request) -> Plan:
+        n = len(request.x)
+        size = request.length if n <= 1536 else n  # Beyond that, padding costs more than compiling.
+        entry = 3.5e-9 * request.terms + 5e-10 * len(request.positions)
+        share = 0.1 if request.kernel._shortcut("_gaussian_form") else 0.6 if size > 2 * _TILE else 1.0
+        value = 3e-6 + (2e-9 + share * entry) * size**2 + 9e-12 * size**3
+        memory = 8.0 * request.needs.matrices * size**2
+        return Plan(cls(), request.rows(size), "asked for", memory, 3 * value, value, float(n) ** 3)

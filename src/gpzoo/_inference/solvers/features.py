@@ -1,8 +1,9 @@
 """Weight space: K = ΦΦᵀ with M features, in O(nM² + M³). With A = I + ΦᵀD⁻¹Φ, the weights have covariance A⁻¹."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
@@ -11,7 +12,10 @@ from gpzoo._inference.solvers.base import (
     Covariance,
     Density,
     Factor,
+    Plan,
     Predictor,
+    Refusal,
+    Request,
     Solver,
     by_row,
     constant,
@@ -21,7 +25,7 @@ from gpzoo._inference.solvers.base import (
     prior,
     with_gradient,
 )
-from gpzoo.kernels import Categorical, Kernel
+from gpzoo.kernels import Kernel
 
 
 class Woodbury(Factor):
@@ -113,12 +117,38 @@ def own_features(kernel: Kernel, x: Array) -> Array:
     return features
 
 
+def _features_of(kernel: Kernel, x: Any) -> Any:
+    return kernel._features(x)
+
+
+def feature_count(request: Request) -> int:
+    """The number of the kernel's own features, or 0 if it has no finite set."""
+    with jax.enable_x64(True):
+        shape = jax.eval_shape(_features_of, request.kernel, request.x[:2])
+    return 0 if shape is None else int(shape.shape[1])
+
+
+def feature_plan(solver: Solver, request: Request, count: int, reason: str) -> Plan:
+    """The plan of any solver that works on the weights of this many features."""
+    n, size = len(request.x), request.length
+    value = 4e-6 + size * count * (4e-9 + 1e-9 * request.terms + 9e-11 * count) + 1e-11 * count**3
+    operations = float(n * count**2 + count**3)
+    return Plan(solver, request.rows(size), reason, 48.0 * size * count, 2.3 * value, value, operations)
+
+
 class FeatureSpace(Solver):
     name: ClassVar[str] = "features"
     estimates_error: ClassVar[bool] = True
     has_weights: ClassVar[bool] = True
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
-        # An unseen level has no feature of its own.
-        complete = not any(isinstance(part, Categorical) for part in kernel._walk())
+        complete = all(part._features_span_new_rows for part in kernel._walk())
         return FeatureCovariance(kernel, x, jitter, own_features, complete)
+
+    @classmethod
+    def offer(cls, request: Request) -> Plan | Refusal:
+        if not (count := feature_count(request)):
+            return Refusal("the kernel has no finite set of features", request.overrides("features"))
+        if request.needs.noise_free:
+            return Refusal("it needs noise above zero")
+        return feature_plan(cls(), request, count, f"the kernel has {count} features")

@@ -6,6 +6,7 @@ and from it the Gohberg–Semencul formula applies P by FFT.
 """
 
 import functools
+import math
 from typing import Any, ClassVar
 
 import jax
@@ -22,6 +23,9 @@ from gpzoo._inference.solvers.base import (
     Covariance,
     Density,
     Factor,
+    Plan,
+    Refusal,
+    Request,
     Solver,
     constant,
     gaussian,
@@ -55,6 +59,12 @@ def find_grid(x: Floats) -> tuple[Any, float, str] | None:
     return None
 
 
+def _grid_size(m: int) -> int:
+    """A length whose double has small prime factors only."""
+    base = 1 << max(m.bit_length() - 1, 4)
+    return next(size for size in (base * k // 8 for k in (8, 9, 10, 12, 16)) if size >= m)
+
+
 class Grid(Solver):
     position: int
     """The column of x that the kernel acts on."""
@@ -73,6 +83,38 @@ class Grid(Solver):
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         return _GridCovariance(self, kernel, x, jitter)
+
+    @classmethod
+    def offer(cls, request: Request) -> Plan | Refusal:
+        positions, needs, n = request.positions, request.needs, len(request.x)
+        if len(positions) != 1 or not all(part._shortcut("stationary") for part in request.kernel._walk()):
+            return Refusal("the kernel is not stationary on one column", request.overrides("stationary"))
+        if needs.not_grid or needs.noise_free:
+            return Refusal(needs.not_grid or "it needs noise above zero")
+        time = request.x[:, positions[0]]
+        if (found := find_grid(time)) is None:
+            distinct = np.unique(time)
+            distinct = distinct[np.diff(distinct, prepend=-np.inf) > 1e-7 * np.ptp(time)]
+            if len(distinct) < n and find_grid(distinct):
+                return Refusal("some inputs are equal or nearly so", gives_way=True)
+            return Refusal("the inputs are not on a regular grid")
+        cells, step, remark = found
+        m = int(cells.max()) + 1
+        if m > 50 * n:
+            return Refusal("the grid is nearly all gaps")
+        size, gaps = _grid_size(m), np.setdiff1d(np.arange(m), cells)
+        length, u = size if request.pad else n, len(gaps)
+        slots = 8 * -(-u // 8) or 1
+        cells = np.pad(cells, (0, length - n), constant_values=size)
+        return Plan(
+            cls(positions[0], cells, np.pad(gaps, (0, slots - u), constant_values=size), m, step, size),
+            request.rows(length),
+            f"a stationary kernel on a regular grid of {m} cells with {u} gaps{remark}",
+            memory=8.0 * size * (4 * slots + 100),
+            seconds=4e-5 + 2.5e-10 * m**2 + size * (1.5e-7 + 2e-8 * request.terms + slots * (2e-8 + 1e-10 * slots)),
+            value_seconds=2e-6 + 2e-10 * m**2 + size * (1e-8 * request.terms + slots * (5e-9 + 8e-11 * slots)),
+            operations=2e5 + 10.0 * m**2 + u * m * (2 * u + 50 * math.log2(m)),
+        )
 
     def spread(self, v: Array) -> Array:
         """From rows to cells, along the last axis."""
@@ -176,8 +218,15 @@ class _GridCovariance(Covariance):
     def _halves(self, factor: Any, cross: Array) -> tuple[Array, Array]:
         # With v ≈ K⁻¹k, the form 2kᵀv − vᵀKv is wrong only to second order in v's error.
         cells = self.grid.spread(cross.T)
-        solved = factor.apply(cells)
-        return solved.T, (cells + factor.residual(cells, solved)).T
+
+        def refine(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            solved = state[0] + factor.apply(state[1])
+            return solved, factor.residual(cells, solved)
+
+        # Even the second order shows in a variance once K's condition number, bounded here, is large.
+        steps = jnp.where(factor.spectrum.max() > 1e8 * factor.noise, 3, 1)
+        solved, residual = jax.lax.fori_loop(0, steps, refine, (jnp.zeros_like(cells), cells))
+        return solved.T, (cells + residual).T
 
     def _log_density(self, r: Array, d: Array) -> Density:
         grid, live = self.grid, self.column.at[0].add(d[0])

@@ -1,24 +1,28 @@
 """Sums and products of Matérn kernels on one sorted input: exact, in O(n), by Kalman filtering.
 
 Such a kernel is k(x, x − Δ) = hᵀ A(Δ) g for Δ ≥ 0, with a small state. The filter tracks the covariance that the
-data so far have explained, and the modified Bryson–Frazier smoother runs back over it without inverting anything.
+data so far have explained. Solves and means come from the modified Bryson–Frazier smoother, which inverts nothing.
 """
 
 import functools
-import itertools
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.linalg import block_diag
 
 from gpzoo._inference.solvers.base import (
+    IGNORED,
     Covariance,
     Density,
     Factor,
+    Plan,
     Predictor,
+    Refusal,
+    Request,
     Solver,
     constant,
     gaussian,
@@ -26,59 +30,20 @@ from gpzoo._inference.solvers.base import (
 )
 from gpzoo._inference.solvers.dense import log_determinant
 from gpzoo._native import calls as _native
-from gpzoo._native.markov import WITH_F, series
-from gpzoo.kernels import Constant, Kernel, Matern, Product, Scaled, Sum, White
-
-
-def state_size(kernel: Kernel) -> int | None:
-    """The length of the state, or None if the kernel has none."""
-    if type(kernel) is Matern:
-        return math.ceil(kernel.nu)
-    if type(kernel) in (Constant, White):
-        return int(type(kernel) is Constant)
-    sizes = [size for part in kernel._children() if (size := state_size(part)) is not None]
-    if not isinstance(kernel, Sum | Product | Scaled) or len(sizes) < len(kernel._children()):
-        return None
-    return math.prod(sizes) if isinstance(kernel, Product) else sum(sizes)
-
-
-class _Block(NamedTuple):
-    """A product of Matérn kernels, whose part of the state moves by itself. A constant has order 1 and rate 0."""
-
-    orders: tuple[int, ...]
-    rates: tuple[Any, ...]
-    h: Array
-    g: Array
-
-    def times(self, other: "_Block") -> "_Block":
-        return _Block(self.orders + other.orders, self.rates + other.rates, *map(jnp.kron, self[2:], other[2:]))
-
-
-def _blocks(kernel: Any) -> list[_Block]:
-    """The kernel multiplied out into a sum of products."""
-    if isinstance(kernel, Matern):
-        order, rate = math.ceil(kernel.nu), math.sqrt(2 * kernel.nu) / jnp.asarray(kernel.lengthscale).reshape(())
-        return [_Block((order,), (rate,), kernel.amplitude * np.eye(order)[0], kernel.amplitude * WITH_F[order])]
-    if isinstance(kernel, Constant):
-        return [_Block((1,), (0.0,), *[jnp.full(1, kernel.amplitude)] * 2)]
-    parts = [_blocks(part) for part in kernel._children()]
-    if isinstance(kernel, Scaled):
-        return [block._replace(g=kernel.factor * block.g) for block in parts[0]]
-    if isinstance(kernel, Product):
-        return [functools.reduce(_Block.times, factors) for factors in itertools.product(*parts)]
-    if isinstance(kernel, White):
-        return []
-    weighted = zip(kernel._masked([1.0] * len(parts)), parts, strict=True)
-    return [block._replace(h=on * block.h, g=on * block.g) for on, part in weighted for block in part]
-
+from gpzoo._native.markov import STATIONARY, series
+from gpzoo.kernels import Kernel
 
 _Orders = tuple[tuple[int, ...], ...]
+_ROUNDING = 4 * np.finfo(float).eps
 
 
 def _joined(kernel: Kernel) -> tuple[_Orders, Array, Array, Array]:
-    """Each block's orders, all their rates in one array, h and g."""
-    orders, rates, hs, gs = zip(*_blocks(kernel), strict=True)
-    return orders, jnp.asarray(sum(rates, ())), jnp.concatenate(hs), jnp.concatenate(gs)
+    """Each block's orders, all their rates in one array, h, and the state's prior covariance."""
+    orders, rates, variances = zip(*(kernel._blocks() or ()), strict=True)
+    units = [functools.reduce(np.kron, [STATIONARY[order] for order in block]) for block in orders]
+    sizes = [len(unit) for unit in units]
+    prior = jnp.stack(variances)[np.repeat(np.arange(len(units)), sizes), None] * block_diag(*units)
+    return orders, jnp.asarray(sum(rates, ())), jnp.asarray(np.concatenate([np.eye(size)[0] for size in sizes])), prior
 
 
 def _transitions(orders: _Orders, rates: Array, steps: Array) -> Array:
@@ -99,8 +64,8 @@ class _System(NamedTuple):
 
 
 def _system(kernel: Kernel, steps: Array) -> _System:
-    orders, rates, h, g = _joined(kernel)
-    return _System(_transitions(orders, rates, steps), h, g)
+    orders, rates, h, prior = _joined(kernel)
+    return _System(_transitions(orders, rates, steps), h, prior @ h)
 
 
 # Products of tiny matrices are written out, so that XLA fuses each step into one loop.
@@ -116,15 +81,20 @@ def _sandwich(a: Array, middle: Array) -> Array:
     return (_product(a, middle)[:, None] * a).sum(-1)
 
 
-def _semiseparable(left: Array, moves: Array, right: Array) -> Array:
-    """The symmetric matrix whose entry (j, i ≤ j) is left[j] · moves[j] ⋯ moves[i + 1] · right[i]."""
+def _solve_semidefinite(matrix: Array, right: Array, least: Array) -> Array:
+    """matrix⁻¹ right by elimination. A pivot below `least` is rounding, and its unknown is set to zero."""
+    size = len(matrix)
+    index = jnp.arange(size)[:, None]
 
-    def step(carried: Array, j: Array) -> tuple[Array, Array]:
-        carried = _apply(moves[j], carried).at[j].set(right[j])
-        return carried, _apply(carried, left[j])
+    def eliminate(rows: Array, k: Array) -> tuple[Array, None]:
+        row = jnp.where(rows[k, k] > least[k], rows[k] / rows[k, k], 0.0)
+        return jnp.where(index == k, row, rows - jnp.where(index > k, rows[:, k, None], 0.0) * row), None
 
-    lower = jax.lax.scan(step, jnp.zeros_like(right), jnp.arange(len(right)))[1]
-    return lower + jnp.tril(lower, -1).T
+    def substitute(rows: Array, k: Array) -> tuple[Array, None]:
+        return rows - jnp.where(index < k, rows[:, k, None], 0.0) * rows[k], None
+
+    rows = jax.lax.scan(eliminate, jnp.hstack([matrix, right]), index[:, 0])[0]
+    return jax.lax.scan(substitute, rows, index[1:, 0], reverse=True)[0][:, size:]
 
 
 class _Kalman(Factor):
@@ -168,35 +138,46 @@ class _Kalman(Factor):
         rows = (self.transitions, self.gains, innovations / self.variances)
         return jax.lax.scan(step, jnp.zeros_like(self.h), rows, reverse=True)[1]
 
-    def information(self) -> tuple[Array, Array]:
-        """The covariance of the adjoint, and that of α, which is the diagonal of the inverse."""
-
-        def step(later: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-            pulled = _apply(later, row[1])
-            diagonal = 1 / row[2] + (row[1] * pulled).sum()
-            later += self.h[:, None] * (diagonal * self.h - pulled) - pulled[:, None] * self.h
-            return _sandwich(row[0].T, later), (later, diagonal)
-
-        rows = (self.transitions, self.gains, self.variances)
-        return jax.lax.scan(step, jnp.zeros_like(self.transitions[0]), rows, reverse=True)[1]
-
-    def bridges(self, starts: Array) -> Array:
-        """For each row, how the filter's error after it depends on its error at the latest of the rows `starts`."""
-        identity = jnp.eye(len(self.h))
-
-        def step(bridge: Array, row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            bridge = jnp.where(row[2], identity, _product(row[0], bridge))
-            bridge -= row[1][:, None] * _apply(bridge.T, self.h)
-            return bridge, bridge
-
-        is_start = jnp.zeros(len(self.gains), bool).at[starts].set(True, mode="drop")
-        return jax.lax.scan(step, identity, (self.transitions, self.gains, is_start))[1]
-
     def solve(self, v: Array) -> Array:
         return self.adjoint(self.filter(v)[1])[1] if v.ndim == 1 else jax.vmap(self.solve, 1, 1)(v)
 
     def inverse_diagonal(self) -> Array:
-        return self.information()[1]
+        """The variance of α, from that of the adjoint."""
+
+        def step(later: Array, row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            pulled = _apply(later, row[1])
+            diagonal = 1 / row[2] + (row[1] * pulled).sum()
+            later += self.h[:, None] * (diagonal * self.h - pulled) - pulled[:, None] * self.h
+            return _sandwich(row[0].T, later), diagonal
+
+        rows = (self.transitions, self.gains, self.variances)
+        return jax.lax.scan(step, jnp.zeros_like(self.transitions[0]), rows, reverse=True)[1]
+
+
+class _Smoother:
+    """The state's covariances given all rows, by Rauch, Tung and Striebel's recursion.
+
+    The adjoint's covariance would give them without a solve, but its rounding is multiplied by the prior variance
+    twice over, which leaves no digit near the first rows once the amplitude is 10⁴ times the noise.
+    """
+
+    def __init__(self, kalman: _Kalman, prior: Array) -> None:
+        self.least, self.filtered = _ROUNDING * jnp.diag(prior), prior - kalman.explained
+        news = kalman.variances[:, None, None] * kalman.gains[:, :, None] * kalman.gains[:, None]
+        self.predicted = self.filtered + news
+        moved = jax.vmap(_product)(kalman.transitions, jnp.roll(self.filtered, 1, axis=0))
+        self.back = self.regress(self.predicted, moved).mT
+        """For each row, the regression of the state at the row before on its own, given the rows before it."""
+
+        def step(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            later += row[1]
+            return _sandwich(row[0], later), later
+
+        self.revealed = jax.lax.scan(step, jnp.zeros_like(prior), (self.back, news), reverse=True)[1]
+        """For each row, how much of its predicted covariance it and the later rows explain."""
+
+    def regress(self, covariances: Array, crosses: Array) -> Array:
+        return jax.vmap(_solve_semidefinite, (0, 0, None))(covariances, crosses, self.least)
 
 
 def _filter(orders: _Orders, steps: Array, *args: Array) -> tuple[Array, Array]:
@@ -240,7 +221,8 @@ class _StateCovariance(Covariance):
         return _Kalman(self.system, d)
 
     def _log_density(self, r: Array, d: Array) -> Density:
-        orders, rates, h, g = _joined(self.kernel)
+        orders, rates, h, prior = _joined(self.kernel)
+        g = prior @ h
         live, portable = (rates, h, g, d, r), functools.partial(_filter_with_gradient, orders)
         scratch = len(r) * len(h) * (len(h) + 3) // 2
         variances, quadratic, *gradients = _native.call(
@@ -250,46 +232,62 @@ class _StateCovariance(Covariance):
         return Density(with_gradient(value, sum((g * x).sum() for g, x in zip(gradients, live, strict=True))))
 
     def _log_value(self, r: Array, d: Array) -> Density:
-        orders, rates, h, g = _joined(self.kernel)
+        orders, rates, h, prior = _joined(self.kernel)
+        g = prior @ h
         arguments, portable = (self.steps, rates, h, g, d, r), functools.partial(_filter, orders)
         variances, quadratic = _native.call("kalman_forward", portable, arguments, {}, *orders)
         return Density(gaussian(quadratic, log_determinant(jnp.sqrt(variances), h @ g), len(r)))
 
     def _predictor(self, r: Array, d: Array) -> Predictor:
-        kalman, n = self._factor(d), len(r)
+        kalman, n, prior = self._factor(d), len(r), _joined(self.kernel)[3]
         states, innovations = kalman.filter(r)
-        adjoints, informations = kalman.adjoint(innovations)[0], kalman.information()[0]
+        adjoints, smoother = kalman.adjoint(innovations)[0], _Smoother(kalman, prior)
 
         def at(values: Array, rows: Array) -> Array:
             """Zero before the first row and after the last."""
             return jnp.take(values, jnp.where(rows < 0, n, rows), axis=0, mode="fill", fill_value=0.0)
 
-        def in_order(kernel: Kernel, time: Array, joint: bool) -> tuple[Array, Array]:
-            """Only the joint covariance needs the times to be sorted."""
-            after = jnp.searchsorted(self.time, time, side="right")
-            into, h, g = _system(kernel, jnp.maximum(time - self.time[jnp.maximum(after - 1, 0)], 0))
-            onward = _system(kernel, jnp.maximum(self.time[jnp.minimum(after, n - 1)] - time, 0)).transitions
-            cross = g - _apply(jax.vmap(_sandwich)(into, at(kalman.explained, after - 1)), h)
-            pushed = _apply(onward, cross)
-            pulled = _apply(at(informations, after), pushed)
-            mean = _apply(into, at(states, after - 1)) @ h + (pushed * at(adjoints, after)).sum(1)
-            if not joint:
-                return mean, cross @ h - (pushed * pulled).sum(1)
-            # From each new point to the next: straight there, or through the filter at the rows that lie between them.
-            straight = _system(kernel, jnp.diff(time, prepend=time[:1])).transitions
-            through = into @ at(kalman.bridges(after), after - 1) @ jnp.roll(onward, 1, axis=0)
-            moves = jnp.where((jnp.diff(after, prepend=after[:1]) > 0)[:, None, None], through, straight)
-            return mean, _semiseparable(h - _apply(onward.mT, pulled), moves, cross)
-
         def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
-            time = new[:, self.position]
-            if not joint:
-                return in_order(kernel, time, joint)
-            order = jnp.argsort(time)
-            (mean, covariance), back = in_order(kernel, time[order], joint), jnp.argsort(order)
-            return mean[back], covariance[back][:, back]
+            # A component reads the blocks that it has not switched off.
+            time, h = new[:, self.position], self.system.h * (jnp.diag(_joined(kernel)[3]) > 0)
+            after = jnp.searchsorted(self.time, time, side="right")
+            into = _system(self.kernel, jnp.maximum(time - self.time[jnp.maximum(after - 1, 0)], 0)).transitions
+            onward = _system(self.kernel, jnp.maximum(self.time[jnp.minimum(after, n - 1)] - time, 0)).transitions
+            cross = _apply(prior - jax.vmap(_sandwich)(into, at(kalman.explained, after - 1)), h)
+            pushed = _apply(onward, cross)
+            mean = _apply(into, at(states, after - 1)) @ h + (pushed * at(adjoints, after)).sum(1)
+            if joint:
+                return mean, self._joint_covariance(d, time, h, prior)
+            weights = smoother.regress(at(smoother.predicted, after), pushed[..., None])[..., 0]
+            return mean, cross @ h - (weights * _apply(at(smoother.revealed, after), weights)).sum(1)
 
         return predict
+
+    def _joint_covariance(self, d: Array, time: Array, h: Array, prior: Array) -> Array:
+        """Smooth the rows together with the new times, which join them as rows that say nothing."""
+        times = jnp.concatenate([self.time, time])
+        order = jnp.argsort(times)
+        system = _system(self.kernel, jnp.diff(times[order], prepend=times.min()))
+        smoother = _Smoother(_Kalman(system, jnp.append(d, jnp.full(len(time), IGNORED))[order]), prior)
+        is_new = order >= len(d)
+        places = jnp.flatnonzero(is_new, size=len(time))
+
+        def chain(bridge: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            """The regression of the state at the last new time on that at this row."""
+            bridge = _product(bridge, row[0])
+            return jnp.where(row[1], jnp.eye(len(h)), bridge), bridge
+
+        bridges = jax.lax.scan(chain, jnp.zeros_like(prior), (smoother.back, is_new))[1][places]
+        crosses = _apply((smoother.predicted - smoother.revealed)[places], h)
+
+        def step(regressions: Array, j: Array) -> tuple[Array, Array]:
+            """The regression of f at each new time up to j on the state at j, and so row j of the covariance."""
+            regressions = _apply(bridges[j].T, regressions).at[j].set(h)
+            return regressions, _apply(regressions, crosses[j])
+
+        lower = jax.lax.scan(step, jnp.zeros_like(crosses), jnp.arange(len(time)))[1]
+        rank = jnp.argsort(order[places])
+        return (lower + jnp.tril(lower, -1).T)[rank][:, rank]
 
 
 class StateSpace(Solver):
@@ -300,3 +298,13 @@ class StateSpace(Solver):
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         return _StateCovariance(self.position, kernel, x, jitter)
+
+    @classmethod
+    def offer(cls, request: Request) -> Plan | Refusal:
+        if len(request.positions) != 1 or not (blocks := request.kernel._blocks()):
+            return Refusal("the kernel is not made of Matérn kernels on one column")
+        (position,), length, size = request.positions, request.length, sum(math.prod(block.orders) for block in blocks)
+        rows = request.rows(length, np.argsort(request.x[:, position], kind="stable"))
+        value = 1e-6 + length * (1.5e-8 + 3e-9 * size**2 + 1e-10 * size**3)
+        memory, operations = 64.0 * length * (size + 1) ** 2, len(request.x) * (3000.0 + 50 * size**3)
+        return Plan(cls(position), rows, "Matérn kernels on one column", memory, 2.7 * value, value, operations)

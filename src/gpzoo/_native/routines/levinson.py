@@ -73,7 +73,7 @@ def innovations(code: Handler) -> None:
     Row k of the unit triangle L⁻¹ is the filter that gives the error in predicting cell k from those before it, and
     s is that error's variance. Beyond m, s is 1 and the rest is 0. The scratch is two columns.
     """
-    m, y, cells = code.argument(1)[0].integer(), code.argument(2), code.argument(3)
+    y, cells = code.argument(2), code.argument(3)
     (variances, errors, units, forward), size, count = map(code.result, range(4)), code.length(0), code.length(3)
     code.clear(units, count * size)
     for i in code.range(size):
