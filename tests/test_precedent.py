@@ -24,6 +24,16 @@ def test_more_rows_keep_the_priors_the_mean_and_the_reading_of_time():
     np.testing.assert_allclose(later.encoder.matrix()[:12, 0], 2020 + (np.arange(12) + 0.5) / 12, rtol=1e-15)
 
 
+def test_a_fit_made_under_a_precedent_loads_with_it(tmp_path, monkeypatch):
+    model, x, y = gz.GP(k.Constant(1.0), lk.Gaussian(1.0)), [0.0, 1.0, 2.0], [1.0, 3.0, 14.0]
+    precedent = Training(model, x[:2], y[:2], "exact", "bayes").precedent()
+    with monkeypatch.context() as patch:
+        patch.setattr(Training, "_find_scales", lambda self: precedent.scales)
+        gz.fit(model, x, y).save(tmp_path / "fit.nc")
+    # The mean stays at 2, and the constant's posterior mean is the residuals' sum over n + 1.
+    assert gz.load(tmp_path / "fit.nc").predict([5.0]).mean == pytest.approx(2 + 12 / 4)
+
+
 def test_rows_of_fewer_classes_keep_the_earlier_classes():
     model = gz.GP(k.Matern(), lk.Softmax())
     first = Training(model, [0, 1, 2], list("abc"), "laplace", "ml2")

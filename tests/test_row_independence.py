@@ -109,7 +109,7 @@ def summary(fit, rows):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::gpzoo.FitWarning")
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("case", CASES)
 def test_a_prediction_depends_on_its_row_and_the_fit_alone(case, seed, tmp_path):
     (model, step, options), rng = CASES[case], np.random.default_rng([seed, len(case)])

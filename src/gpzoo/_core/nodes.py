@@ -1,7 +1,6 @@
 """Immutable objects that JAX can take apart: the base of kernels, means, likelihoods and solvers."""
 
 import dataclasses
-import functools
 from typing import Any, Literal, Self, dataclass_transform
 
 import jax
@@ -87,7 +86,6 @@ def fields(node: Any) -> tuple[dataclasses.Field[Any], ...]:
     return dataclasses.fields(node)
 
 
-@functools.lru_cache(maxsize=512)
 def names_with_role(cls: type, role: str) -> tuple[str, ...]:
     """The names of a node class's "traced" fields, or of its "static" ones."""
     return tuple(field.name for field in fields(cls) if field.metadata.get("role", "static") == role)

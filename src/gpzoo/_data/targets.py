@@ -1,5 +1,6 @@
 """From the user's y to floats."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ def as_series(y: Any, rows: int) -> pd.Series:
     if not isinstance(y, pd.Series):
         array = as_array(y)
         if array.dtype == object and not np.ma.is_masked(array) and not pd.isna(array).any():
-            array = np.asarray(y)  # With nothing missing, NumPy can find the type that the values share.
+            with contextlib.suppress(ValueError):  # With nothing missing, NumPy can find the type of the values.
+                array = np.asarray(y)
         if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1):
             raise InputError(f"y has shape {array.shape}. Give one value for each row: (n,) or (n, 1).")
         y = pd.Series(array.ravel())

@@ -32,9 +32,10 @@ def find_zone(name: str) -> dt.tzinfo | None:
         return dt.timezone(dt.timedelta(minutes=int(fixed[1])))
     name = "dateutil/UTC" if name == "tzutc()" else _ZONE_FILE.sub(r"dateutil/\1", name)
     try:
-        return pd.Timestamp(0, tz=name).tzinfo
+        zone: dt.tzinfo | None = pd.Timestamp(0, tz=name).tzinfo
     except (KeyError, ValueError, OSError):
         return None
+    return zone
 
 
 def format_1_zone(name: str, instants: pd.Series) -> dt.tzinfo:

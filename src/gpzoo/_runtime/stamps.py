@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax.extend import core, linear_util
@@ -64,7 +65,7 @@ def _formulas(part: Parametric, inputs: dict[str, Any]) -> list[Any]:
     """Evaluate every formula of the part that a user may have written."""
     # A user's own class may hold functions of any signature, which its formulas call.
     declared = next(filter(_is_built_in, type(part).__mro__))
-    given, parameters = inputs["rows" if hasattr(part, "_positions") else "values"], getattr(part, "parameters", None)
+    given, parameters = inputs["own rows" if hasattr(part, "_positions") else "values"], getattr(part, "parameters", None)
     results = [function(given, **(parameters or {})) for function in _functions(part, declared)]
     for name, takes in _FORMULAS.items() if type(part) is not declared else ():
         with contextlib.suppress(InputError):  # A kernel that gives only features has no `covariance`.
@@ -98,7 +99,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
         yield str(len(value)).encode()
         for item in value:
             yield from _pieces(item)
-    elif isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+    elif isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         yield from _pieces(jax.random.key_data(value))
     elif hasattr(value, "__array__"):
         array = np.asarray(value)
@@ -127,10 +128,13 @@ def program_digest(function: Any, *arguments: Any) -> str | None:
 
 def part_digest(part: Parametric, width: int | None = None) -> str | None:
     """A hash of what the user's code in this part computes from `width` columns, by default those it is bound to."""
-    width = len(getattr(part, "_positions", None) or ()) if width is None else width
-    if hasattr(part, "_positions"):
-        part = part._evolve(_positions=tuple(range(width)))
-    inputs = {"rows": np.zeros((5, width)), "other rows": np.zeros((7, width)), "values": np.zeros(5)}
+    own = whole = len(getattr(part, "_positions", None) or ()) if width is None else width
+    if inner := [position for child in _parts(part)[1:] for position in getattr(child, "_positions", None) or ()]:
+        whole = 1 + max([*inner, *(getattr(part, "_positions", None) or ())])  # Its children pick from every column.
+    elif hasattr(part, "_positions"):
+        part = part._evolve(_positions=tuple(range(own)))
+    shapes = {"own rows": (5, own), "rows": (5, whole), "other rows": (7, whole), "values": (5,)}
+    inputs = {kind: np.zeros(shape) for kind, shape in shapes.items()}
     return program_digest(_formulas, part, inputs)
 
 
