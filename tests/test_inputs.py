@@ -165,6 +165,8 @@ def test_a_linear_mean_learns_a_slope_for_each_column(slope):
 def test_numpyro_is_left_alone_and_the_numpyro_model_works_after_arviz_was_imported():
     code = """
 import arviz_base, numpyro.distributions
+# From Python 3.12, ArviZ's lazy import of NumPyro loses this attribute.
+vars(numpyro.distributions).pop("distribution", None)
 before = set(vars(numpyro.distributions))
 import gpzoo as gz, numpyro.infer.util
 model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Gaussian(1.0), mean=0)
