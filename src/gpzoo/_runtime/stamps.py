@@ -65,7 +65,10 @@ def _formulas(part: Parametric, inputs: dict[str, Any]) -> list[Any]:
     """Evaluate every formula of the part that a user may have written."""
     # A user's own class may hold functions of any signature, which its formulas call.
     declared = next(filter(_is_built_in, type(part).__mro__))
-    given, parameters = inputs["own rows" if hasattr(part, "_positions") else "values"], getattr(part, "parameters", None)
+    given, parameters = (
+        inputs["own rows" if hasattr(part, "_positions") else "values"],
+        getattr(part, "parameters", None),
+    )
     results = [function(given, **(parameters or {})) for function in _functions(part, declared)]
     for name, takes in _FORMULAS.items() if type(part) is not declared else ():
         with contextlib.suppress(InputError):  # A kernel that gives only features has no `covariance`.
