@@ -13,11 +13,8 @@ from scipy import optimize, special, stats
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._core.checks import sampler_checks
-from gpzoo._fit.fitting import Fitting, Settings
+from gpzoo._diagnostics.chains import chain_checks
 from gpzoo._inference.samplers import joint, nuts
-from gpzoo._inference.samplers.jumps import Jumps
-from gpzoo._inference.setup import Setup
 
 X, Y = wave()
 pytestmark = pytest.mark.slow
@@ -65,7 +62,7 @@ def test_empirical_bayes_is_not_confined_by_the_prior():
 
 @pytest.fixture(scope="module")
 def sampled():
-    return gz.fit(only_noise(gz.about(1.0)), X, Y, draws=1000)
+    return gz.fit(only_noise(gz.about(1.0)), X, Y, draws=1000, sampler="nuts")
 
 
 def test_nuts_matches_quadrature(sampled):
@@ -96,7 +93,7 @@ def test_the_log_posterior_of_a_draw_is_that_of_its_logarithm(sampled):
 
 def test_the_draws_do_not_depend_on_how_many_share_a_call(sampled, monkeypatch):
     monkeypatch.setattr(nuts, "_CALL_SECONDS", 0.0)
-    singly = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=1000).to_arviz()
+    singly = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=1000, sampler="nuts").to_arviz()
     for group in ("posterior", "sample_stats"):
         assert singly[group].to_dataset().equals(sampled.to_arviz()[group].to_dataset())
 
@@ -107,7 +104,7 @@ def test_a_second_fit_of_nearly_the_same_shape_compiles_nothing(sampled):
     # Every compilation begins by lowering to MLIR, even one that is then found on disk.
     jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: traced.append(event))
     x, y = wave(n=28, seed=5)
-    gz.fit(only_noise(gz.about(0.3)), 3 * x, y, draws=40, seed=1).predict(x[:5]).to_frame()
+    gz.fit(only_noise(gz.about(0.3)), 3 * x, y, draws=40, seed=1, sampler="nuts").predict(x[:5]).to_frame()
     assert not [event for event in traced if "mlir" in event]
     jax.jit(lambda v: v + 1)(1.0)
     assert [event for event in traced if "mlir" in event]
@@ -115,16 +112,17 @@ def test_a_second_fit_of_nearly_the_same_shape_compiles_nothing(sampled):
 
 def test_the_draws_do_not_depend_on_the_threads(sampled, monkeypatch):
     monkeypatch.setenv("GPZOO_THREADS", "1")
-    again = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=1000)
+    again = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=1000, sampler="nuts")
     np.testing.assert_array_equal(again.to_arviz()["posterior/noise"], sampled.to_arviz()["posterior/noise"])
 
 
-def test_two_modes_are_weighed_and_predictions_are_their_mixture():
+@pytest.mark.parametrize("sampler", ["nuts", "population", "emulator"])
+def test_two_modes_are_weighed_and_predictions_are_their_mixture(sampler):
     # The data fix slope², and the prior favours a positive slope, so the prediction at x = 1 has two peaks.
     mean = gz.means.Function(lambda x, slope: slope**2 + slope * x[:, 0], {"slope": dist.Normal(0.5, 2.0)})
     model = gz.GP(k.Constant(0.01), lk.Gaussian(0.3), mean=mean)
     with pytest.warns(gz.FitWarning, match="several modes"):
-        fit = gz.fit(model, np.zeros(4), np.full(4, 4.0), restarts=8, draws=1000)
+        fit = gz.fit(model, np.zeros(4), np.full(4, 4.0), restarts=8, draws=1000, sampler=sampler)
     slope = np.linspace(-3, 3, 6001)
     weights = special.softmax(stats.norm.logpdf(slope, 0.5, 2) + stats.norm.logpdf(4, slope**2, np.hypot(0.15, 0.01)))
     truth = stats.norm(slope**2 + slope, np.hypot(0.3, 0.01))
@@ -192,10 +190,11 @@ def test_columns_name_the_lengthscales_and_an_idle_one_is_reported_flat():
     assert fit.flat_directions == ("k.lengthscale[idle]",)
 
 
-def test_a_sampler_that_falls_short_warns_or_mends():
+@pytest.mark.parametrize(("sampler", "draws"), [("nuts", 150), ("population", 60), ("emulator", 60)])
+def test_a_sampler_that_falls_short_warns_or_mends(sampler, draws):
     with pytest.warns(gz.FitWarning, match=r"bulk ESS.*more draws"):
-        short = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=100)
-    mended = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=150, mend=True)
+        short = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=draws * 2 // 3, sampler=sampler)
+    mended = gz.fit(only_noise(gz.about(1.0)), X, Y, draws=draws, mend=True, sampler=sampler)
     assert not short.trusted
     assert not short.mended
     assert mended.trusted
@@ -204,9 +203,9 @@ def test_a_sampler_that_falls_short_warns_or_mends():
 
 def test_chains_that_disagree_or_stick_fail_their_checks():
     good = np.random.default_rng(0).normal(size=(4, 500, 1))
-    assert all(check.passed for check in sampler_checks({"v": good}, ["a"]))
+    assert all(check.passed for check in chain_checks({"v": good}, ["a"]))
     for bad in (good + np.array([0, 0, 0, 1.0])[:, None, None], 0 * good):
-        assert not sampler_checks({"v": bad}, ["a"])[0].passed
+        assert not chain_checks({"v": bad}, ["a"])[0].passed
 
 
 def test_mcmc_with_a_point_method_optimises_first_and_says_so():
@@ -287,28 +286,3 @@ def test_calibration_judges_other_samplers_and_refuses_defaults():
     assert not gz.calibrate(model, SMALL, 200, sampler=conjugate(0.6)).passed
     with pytest.raises(gz.InputError, match="noise, mean would take defaults"):
         gz.calibrate(gz.GP(PROPER), SMALL)
-
-
-def test_jumps_learnt_from_draws_weigh_a_thin_arm_correctly():
-    # Noise and a short kernel stand in for each other, so the posterior is an L with two thin arms.
-    x, y = np.arange(150.0) ** 1.1, np.random.default_rng(0).normal(size=150)
-    model = gz.GP(k.SquaredExponential(gz.about(0.5), 0.01), lk.Gaussian(gz.about(0.15)), mean=0)
-    grid = np.linspace(-7, 1, 801)
-    amplitude, noise = np.meshgrid(grid, grid, indexing="ij")
-    variance = np.exp(2 * amplitude) + np.exp(2 * noise)
-    logs = -((amplitude - np.log(0.5)) ** 2 + (noise - np.log(0.15)) ** 2 + y @ y / variance + 150 * np.log(variance))
-    truth = special.softmax(logs / 2)[noise > amplitude].sum()
-
-    fitting = Fitting(Setup(model, x, y, "exact", "bayes"), Settings(restarts=1))
-    optimiser, modes = fitting._optimise()
-    jumps, rng = Jumps(optimiser, modes), np.random.default_rng(1)
-    picks = rng.choice(logs.size, 500, p=special.softmax(logs / 2).ravel())
-    draws = np.column_stack([amplitude.flat[picks] - np.log(0.5), noise.flat[picks] - np.log(0.15)])
-    assert jumps.cover(draws, logs.flat[picks] / 2)
-    point, in_arm = modes[0], []
-    for _ in range(8000):
-        point = jumps.move(point.v, point.value, rng) or point
-        in_arm.append(point.v[1] + np.log(0.15) > point.v[0] + np.log(0.5))
-    batches = np.reshape(in_arm, (20, -1)).mean(1)
-    assert batches.std() / np.sqrt(20) < truth / 8
-    assert batches.mean() == pytest.approx(truth, abs=4 * batches.std() / np.sqrt(20))

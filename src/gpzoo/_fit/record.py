@@ -1,7 +1,9 @@
 """What happened in fitting."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpzoo._core.checks import Check
 
@@ -21,3 +23,21 @@ class Record:
     flat_directions: tuple[str, ...]
     optima: tuple[dict[str, float], ...]
     settings: dict[str, Any]
+    sampler: str | None = None
+    sampler_reason: str | None = None
+    backend: str | None = None
+    evidence: tuple[float, float] | None = None
+    """The log evidence and its standard error, if the sampler gave them."""
+
+
+class Remarks(NamedTuple):
+    """What one step of a fit has to say about it."""
+
+    checks: Sequence[Check] = ()
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    mended: Sequence[str] = ()
+
+    def then(self, *later: "Remarks") -> "Remarks":
+        """These remarks, followed by later ones."""
+        return Remarks(*(tuple(itertools.chain(*parts)) for parts in zip(self, *later, strict=True)))

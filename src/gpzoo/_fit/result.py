@@ -1,5 +1,6 @@
 """What `gz.fit` returns."""
 
+import functools
 import html
 import os
 import warnings
@@ -13,15 +14,22 @@ from jax import Array
 from gpzoo._core.checks import Check
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
+from gpzoo._data.targets import as_series, require_same_order
 from gpzoo._diagnostics import approximate_solvers, importance, leave_one_out
 from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
+from gpzoo._fit.reuse import Guide, Reuse
+from gpzoo._fit.sampling import evidence_afterwards
+from gpzoo._fit.settings import Settings
+from gpzoo._fit.steps import run_steps
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.problem import TIGHT, Problem
+from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.features import Woodbury
 from gpzoo._model.coordinates import draw_theta
 from gpzoo._posterior import prior
 from gpzoo._posterior.draws import Posterior
+from gpzoo._posterior.mixtures import sample_count
 from gpzoo._posterior.prediction import Prediction
 from gpzoo._runtime.compiling import compiled
 from gpzoo.kernels._components import component_names
@@ -61,11 +69,46 @@ def _without_amplitudes(kernel: Any) -> Any:
 
 
 class Fit:
-    """A fitted GP. `warnings` says why it should not be taken on trust, and `notes` what else was done or found."""
+    """A Gaussian process fitted to data, as `gz.fit` and `gz.load` return it.
 
-    def __init__(self, posterior: Posterior, record: Record, tree: "xr.DataTree | None" = None) -> None:
-        self._posterior, self._setup, self._record, self._tree = posterior, posterior.setup, record, tree
+    It is a mixture over draws of the hyperparameters, of which a point estimate has one.
+
+    Attributes:
+        model: The `GP` that was fitted.
+        latent: How the function was inferred: "exact", "laplace", "ep" or "mcmc".
+        hyper: How the hyperparameters were inferred: "bayes", "ml2", "map" or "loo".
+        solver: The name of the solver that did the linear algebra.
+        solver_reason: Why that solver was chosen.
+        approximate: Whether the solver is an approximation.
+        sampled: Whether the fit holds more than one draw.
+        sampler: The sampler that ran: "population", "emulator", "nuts", or "joint" for `latent="mcmc"`. It is None
+            if nothing was sampled.
+        sampler_reason: Why that sampler was chosen.
+        backend: What ran the inner loops: "native" machine code, or "jax". It is None in a fit that was saved before
+            this was recorded.
+        jitter: What was added to the diagonal so that it could be factorised, as a share of the prior variance.
+        log_marginal_likelihood: log p(y | θ) at a point estimate θ, or for a model with nothing to learn. It is None
+            after sampling; see `log_evidence`.
+        checks: Every diagnostic, each with its `name`, `value`, `threshold`, `passed`, `required` and `advice`.
+        warnings: The reasons not to take the fit on trust.
+        notes: What else was done or found.
+        mended: What the sampler did after it had failed a check.
+        flat_directions: The parameters, or combinations of them, that the data leave open at a point estimate.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(1.0), mean=0.0)
+        >>> fit = gz.fit(model, [0.0], [2.0])
+        >>> fit.trusted, round(fit.log_evidence, 4)
+        (True, -2.2655)
+    """
+
+    def __init__(self, posterior: Posterior, record: Record, draws: "dict[str, Floats] | xr.DataTree") -> None:
         setup = posterior.setup
+        self._posterior, self._setup, self._record = posterior, setup, record
+        # A new fit has its sampler's statistics, and makes the ArviZ data when asked. A saved one has those data.
+        self._statistics = draws if isinstance(draws, dict) else {}
+        self._tree = None if isinstance(draws, dict) else draws
         self.model: GP = cast(GP, setup.model)
         self.latent: str = setup.latent
         self.hyper: str = setup.hyper
@@ -73,8 +116,13 @@ class Fit:
         self.solver_reason: str = record.solver_reason
         self.approximate: bool = not isinstance(setup.asked, str)
         self.sampled: bool = len(posterior) > 1
+        self.sampler: str | None = record.sampler
+        self.sampler_reason: str | None = record.sampler_reason
+        if self.sampled and record.sampler is None:
+            self.sampler = "joint" if self.latent == "mcmc" else "nuts"
+            self.sampler_reason = "it was the only one when this fit was saved"
+        self.backend: str | None = record.backend
         self.jitter: float = record.jitter
-        """What was added to the diagonal so that it could be factorised, as a share of the prior variance."""
         self.log_marginal_likelihood: float | None = record.log_marginal_likelihood
         self.checks: tuple[Check, ...] = record.checks
         self.warnings: tuple[str, ...] = record.warnings
@@ -84,10 +132,12 @@ class Fit:
 
     @property
     def x(self) -> pd.DataFrame:
+        """A copy of the training inputs."""
         return self._setup.frame.copy()
 
     @property
     def y(self) -> pd.Series:
+        """A copy of the training observations."""
         return self._setup.series.copy()
 
     @property
@@ -116,10 +166,75 @@ class Fit:
         """A name for each term of the kernel's sum."""
         return component_names(self.model.kernel)
 
-    def predict(self, x: Any, component: str | None = None, draws: int | None = None) -> Prediction:
-        """The prediction at x, of the whole model or of the terms that hold the kernel named `component`.
+    @functools.cached_property
+    def _evidence(self) -> tuple[float, float] | None:
+        if self._record.evidence or self.latent == "mcmc":
+            return self._record.evidence
+        if not self._setup.learned:
+            return cast(float, self.log_marginal_likelihood), 0.0
+        self._setup.require_unchanged()
+        return evidence_afterwards(self._posterior, self._guide()) if self.sampled else None
 
-        `draws` thins the mixture to that many, which is quicker and rougher.
+    @property
+    def log_evidence(self) -> float | None:
+        """log p(y), with the hyperparameters integrated out under their priors, in the units of y.
+
+        Under Laplace, EP or an approximate solver it is that approximation's. After NUTS it is computed when first
+        asked for. It is None for a point estimate, under `latent="mcmc"`, and where it could not be estimated.
+        """
+        return self._evidence[0] if self._evidence else None
+
+    @property
+    def log_evidence_se(self) -> float | None:
+        """The Monte Carlo standard error of `log_evidence`."""
+        return self._evidence[1] if self._evidence else None
+
+    def _guide(self, draws: int = 1000) -> Guide:
+        setup, theta = self._setup, self._posterior.theta
+        names = [entry for parameter in setup.learned for entry in parameter.entries()]
+        optima = [
+            setup.theta({name: row[name] for name in names}, theta[0])
+            for row in self._record.optima
+            if row.get("mass", 1) > 1e-3
+        ]
+        return Guide(setup.entry_names(), np.array(optima[:4]), theta[self._posterior.thinned(draws)])
+
+    def update(self, x: Any, y: Any) -> "Fit":
+        """Return a new fit to this fit's rows and these, under the same priors, the same mean and the same settings.
+
+        It agrees with a fresh fit of that model to all the rows, but starts from what this one found.
+
+        Args:
+            x: The new rows' inputs, in the form that the training inputs had.
+            y: Their observations.
+        """
+        old = self._setup
+        old.require_unchanged()
+        require_same_order(x, y)
+        frame = old.encoder.align(x).reindex(columns=old.frame.columns)
+        series = as_series(y, len(frame)).rename(old.series.name)
+        numbered = not isinstance(x, pd.DataFrame | pd.Series)
+        rows = pd.concat([old.frame, frame], ignore_index=numbered), pd.concat([old.series, series]).to_numpy()
+        # The new rows may not suit the old exact solver, and every exact solver gives the same answer.
+        settings = Settings(self.latent, self.hyper, old.asked if self.approximate else "auto", **self._record.settings)
+        setup = Setup(
+            self.model,
+            rows[0],
+            pd.Series(rows[1], rows[0].index, name=series.name),
+            self.latent,
+            self.hyper,
+            precedent=old.precedent(),
+        )
+        return announced(Fit(*run_steps(setup, settings, Reuse(self._guide()))))
+
+    def predict(self, x: Any, component: str | None = None, draws: int | None = None) -> Prediction:
+        """Predict at new inputs.
+
+        Args:
+            x: The inputs, in the form that the training inputs had. A DataFrame's columns are matched by name.
+            component: The name of a kernel, to predict only the terms of the sum that hold it, without the mean or
+                the noise. By default the whole model is predicted. `components` lists a name for each term.
+            draws: Thin the mixture to this many draws, which is quicker and rougher. By default all are used.
         """
         prediction = Prediction(self._posterior, x, component, draws)
         prediction.warnings = approximate_solvers.domain_warnings(self._posterior, prediction._x)
@@ -136,22 +251,45 @@ class Fit:
         return leave_one_out.LeaveOneOut(self._posterior, self._setup.frame)
 
     def loo_pit(self, seed: int = 0) -> Floats:
-        """Where each y falls in its leave-one-out distribution. The values are uniform if the model is right."""
+        """Return where each y falls in its leave-one-out distribution, from 0 to 1: uniformly, if the model is right.
+
+        Args:
+            seed: The seed that spreads a discrete y over its step of the distribution function, 0 by default.
+        """
         return leave_one_out.probability_integral_transform(self._posterior, seed)
 
     def sample_prior_predictive(self, n: int = 100, seed: int = 0) -> Floats:
-        """`n` data sets at the training inputs, as rows, from this fit's priors."""
+        """Simulate data sets at the training inputs from this fit's priors, and return them as rows.
+
+        Args:
+            n: The number of data sets, 100 by default.
+            seed: The seed of the simulation, 0 by default.
+        """
         setup, rng = self._setup, np.random.default_rng(whole_number(seed, "seed", 0))
-        theta = draw_theta(setup.learned, setup.layout, rng, whole_number(n, "n"))
+        theta = draw_theta(setup.learned, setup.layout, rng, sample_count(n, setup.n))
         f = prior.draw_functions(setup.bound, theta, rng)
         return prior.draw_data(setup.bound, theta, f, setup.extra, self.model.transform, rng)
 
     def check_approximation(self, draws: int = 4000, seed: int = 0) -> importance.ApproximationCheck:
-        """Check Laplace or EP against the exact posterior by importance sampling, and correct it if Pareto k allows."""
-        return importance.check(self._posterior, whole_number(draws, "draws", 200), seed)
+        """Check Laplace or EP against the exact posterior by importance sampling, and correct it if Pareto k allows.
+
+        Args:
+            draws: The number of importance draws, 4,000 by default and at least 200.
+            seed: Their seed, 0 by default.
+
+        Returns:
+            A result with `pareto_k`, `effective_draws`, `reliable` and a `message`. If it is reliable, it has the exact
+            `log_marginal_likelihood` of a point estimate, or else the corrected `hyperparameters` and `posterior`.
+        """
+        return importance.check(self._posterior, whole_number(draws, "draws", 200, most=10**7), seed)
 
     def log_marginal_likelihood_at(self, values: dict[str, Any]) -> float:
-        """log p(y | θ) with these parameters changed and the rest as fitted. It is NaN where it cannot be computed."""
+        """Return log p(y | θ) at other values of the hyperparameters, or NaN where it cannot be computed.
+
+        Args:
+            values: New values by name, such as `{"noise": 0.1}`. The other parameters stay as they were fitted.
+        """
+        self._setup.require_unchanged()
         setup = self._setup
         theta = setup.theta(values, np.median(self._posterior.theta, axis=0))
         return float(compiled(_log_evidence, setup.problem)(theta, self._posterior.start) + setup.log_jacobian.sum())
@@ -170,18 +308,27 @@ class Fit:
         return Weights(np.mean(means, axis=0), (total + deviations.T @ deviations) / len(means))
 
     def to_arviz(self) -> "xr.DataTree":
-        """The draws; a point estimate is one. `log_likelihood` holds each row's density given the other rows."""
-        from gpzoo._interop.arviz_data import to_tree
+        """Return the draws as ArviZ data. A point estimate is one draw.
 
+        The group `log_likelihood` holds each row's density given the other rows, as ArviZ's LOO needs. That costs an
+        inversion for each draw, which the first call pays. In `sample_stats`, a statistic that means nothing for the
+        sampler that ran has the attribute `applies="no"`.
+        """
         if self._tree is None:
-            pointwise = self._setup.in_row_order(
-                self._posterior.inspect([0], lambda found: found.leave_one_out), axis=1
-            )
-            self._tree = to_tree(self._posterior, 1, {}, pointwise + self._setup.log_jacobian)
+            self._tree = self._as_tree(likelihoods=True)
         return self._tree.copy()
 
+    def _as_tree(self, likelihoods: bool) -> "xr.DataTree":
+        from gpzoo._interop.arviz_data import to_tree  # A fit that is only predicted from need not wait for xarray.
+
+        return to_tree(self._posterior, self._record.chains, self._statistics, likelihoods)
+
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """A row for each hyperparameter: its estimate, or ArviZ's summary and diagnostics of its draws."""
+        """Return a row for each hyperparameter: its estimate, or ArviZ's summary and diagnostics of its draws.
+
+        Args:
+            prob: The probability of the credible interval, 0.95 by default.
+        """
         learned = self._setup.learned
         if not self.sampled or (learned and self.hyper != "bayes"):
             estimates = np.concatenate([[], *map(np.ravel, self.hyperparameters.values())])
@@ -189,21 +336,29 @@ class Fit:
         import arviz_stats
 
         names = [parameter.name for parameter in learned] or ["f"]
-        return arviz_stats.summary(self.to_arviz(), var_names=names, ci_prob=prob, round_to="none")
+        return arviz_stats.summary(
+            self._tree or self._as_tree(likelihoods=False), var_names=names, ci_prob=prob, round_to="none"
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file, atomically. `gz.load` and ArviZ both open it."""
+        """Write the fit as one netCDF file, which `gz.load` and ArviZ both open.
+
+        Args:
+            path: The file to write. It is replaced only once the new one is complete.
+        """
         from gpzoo._fit.storage import save
 
         save(self._posterior, self._record, self.to_arviz(), path)
 
     def _heading(self) -> str:
-        draws = f", {len(self._posterior)} draws" if self.sampled else ""
+        draws = f", {len(self._posterior)} draws by the {self.sampler} sampler" if self.sampled else ""
         heading = (
             f'GP fit to {self._setup.n} rows: latent="{self.latent}", hyper="{self.hyper}", {self.solver} solver{draws}'
         )
         if self.log_marginal_likelihood is not None:
             heading += f"; log marginal likelihood {self.log_marginal_likelihood:.3f}"
+        if self._record.evidence:
+            heading += "; log evidence {:.2f} (standard error {:.1g})".format(*self._record.evidence)
         return heading
 
     def _remarks(self) -> list[str]:
@@ -222,8 +377,28 @@ class Fit:
         return f"<p><b>{html.escape(self._heading())}</b></p>{table}{remarks}"
 
 
+def announced(fit: Fit) -> Fit:
+    """The fit, once its warnings have been issued in the name of the user's own call."""
+    for message in fit.warnings:
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return fit
+
+
 def load(path: str | os.PathLike[str], model: GP | None = None) -> Fit:
-    """Open a saved fit. No stored code is run, so a model with a user's function or class is passed as `model`."""
+    """Open a saved fit. No stored code is run.
+
+    Args:
+        path: A file that `Fit.save` or `gpzoo fit` wrote, in this or any earlier version.
+        model: The model that was fitted. It is needed only if it holds a function or a class of your own.
+
+    Example:
+        >>> import gpzoo as gz, pathlib, tempfile
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(1.0), mean=0.0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gz.fit(model, [0.0], [2.0]).save(pathlib.Path(folder, "fit.nc"))
+        ...     gz.load(pathlib.Path(folder, "fit.nc")).y.tolist()
+        [2.0]
+    """
     from gpzoo._fit.storage import restore  # A fit that is never saved need not wait for xarray.
 
     return Fit(*restore(path, model))

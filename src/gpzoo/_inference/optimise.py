@@ -1,6 +1,7 @@
 """Optimisation with restarts. It gives the point estimates, and the modes that the samplers start from."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class Optimum:
     """The evaluations on the way that were not finite."""
     restarts: int = 1
     hessian: Any = None
+    site_slopes: Any = None
+    """The derivatives in v of the sites' means, and of the logs of their variances, where the method iterates."""
 
     def curvatures(self) -> tuple[Floats, Floats]:
         eigenvalues, vectors = np.linalg.eigh(self.hessian)
@@ -122,36 +125,50 @@ class Optimiser:
         value, v = min(promises, key=lambda pair: pair[0], default=(np.inf, best.v))
         return [found] if value < bar and (found := self._descend(v[None])).value < bar else []
 
-    def measure(self, optimum: Optimum) -> None:
-        """The Hessian by differences of the gradient, which reuse its compiled code."""
+    def measured(self, optimum: Optimum) -> Optimum:
+        """The optimum with its Hessian, from differences of the gradient, which reuse its compiled code."""
+        size, sites = optimum.v.size, optimum.inference.sites
 
-        def column(axis: int, step: float = 1e-3) -> Floats:
+        def slopes(axis: int, step: float = 1e-3) -> list[Floats]:
             for signed in (step, -step):
-                moved = self.evaluate(optimum.v + signed * np.eye(optimum.v.size)[axis], optimum.inference.sites)
-                if not moved.failures:
-                    slope = (moved.gradient - optimum.gradient) / signed
-                    # A period can be known to one part in a million, and needs a step to match.
-                    return column(axis, step / 100) if abs(slope[axis]) * step**2 > 0.1 and step > 1e-8 else slope
-            return np.asarray(np.eye(optimum.v.size)[axis])
+                moved = self.evaluate(optimum.v + signed * np.eye(size)[axis], sites)
+                if moved.failures:
+                    continue
+                column = (moved.gradient - optimum.gradient) / signed
+                # A period can be known to one part in a million, and needs a step to match.
+                if abs(column[axis]) * step**2 > 0.1 and step > 1e-8:
+                    return slopes(axis, step / 100)
+                if not self.setup.method.iterates:
+                    return [column]
+                mean, variance = moved.inference.sites
+                return [column, (mean - sites.mean) / signed, np.log(variance / sites.variance) / signed]
+            return [np.eye(size)[axis], *(np.zeros_like(part) for part in sites if self.setup.method.iterates)]
 
-        columns = np.array([column(axis) for axis in range(optimum.v.size)]).reshape((optimum.v.size,) * 2)
-        optimum.hessian = (columns + columns.T) / 2
+        if not size:
+            return replace(optimum, hessian=np.zeros((0, 0)))
+        columns, *site_slopes = map(np.array, zip(*map(slopes, range(size)), strict=True))
+        return replace(optimum, hessian=(columns + columns.T) / 2, site_slopes=site_slopes)
 
-    def search(self, restarts: int, init: dict[str, Any], rng: np.random.Generator, threads: int) -> list[Optimum]:
-        """The distinct optima, best first. It is empty if the objective was nowhere finite."""
+    def search(
+        self, restarts: int, init: dict[str, Any], rng: np.random.Generator, known: Sequence[Floats] = ()
+    ) -> list[Optimum]:
+        """The distinct optima, best first. It is empty if the objective was nowhere finite.
+
+        The search starts from `init` and the priors, `restarts` times, and also from each v in `known`.
+        """
         setup, space = self.setup, self.space
         first = space.unconstrain(setup.theta(init, space.inside))
         if not np.isfinite(first).all():
             names = [name for name, v in zip(setup.entry_names(), first, strict=True) if not np.isfinite(v)]
             raise InputError(f"init puts {listing(names)} outside the range that the parameter and its prior allow.")
-        starts = [first[None]]
+        starts = [first[None]][:restarts] + [v[None] for v in known]
         for _ in range(restarts - 1 if first.size else 0):
             drawn = space.unconstrain(draw_theta(setup.learned, setup.layout, rng, _CANDIDATES))
             starts.append(np.clip(drawn, self.low, self.high))
         optima: list[Optimum] = []
         # A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding.
         with blas_threads(None if setup.plan.solver.uses_blas else 1):
-            ends = in_threads(self._descend, starts, threads)
+            ends = in_threads(self._descend, starts, setup.threads)
             if restarts > 1 or not init:  # A lone start of the caller's asks for the optimum near it.
                 ends += self._look_closer(min(ends, key=lambda optimum: optimum.value))
         for found in sorted(ends, key=lambda optimum: optimum.value):
@@ -159,9 +176,7 @@ class Optimiser:
             if twin:
                 twin.restarts += 1
             elif np.isfinite(found.value):
-                optima.append(found)
-                if len(optima) == 1 or space.jacobian_weight:
-                    self.measure(found)
+                optima.append(self.measured(found) if not optima or space.jacobian_weight else found)
         return optima
 
 

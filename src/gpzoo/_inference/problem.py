@@ -16,6 +16,8 @@ from gpzoo.kernels import Kernel
 
 TIGHT = 1e-7
 """The tolerance of Laplace's and EP's iterations wherever their result is reported or optimised."""
+LOOSE = 2e-4
+"""Their tolerance while sampling. The evidence is stationary in the sites, so this leaves it right to about 1e-4."""
 
 
 class Problem(Node):
@@ -29,10 +31,10 @@ class Problem(Node):
     rows: Rows = traced()
     jitter: Any = traced()
 
-    def at(self, values: Sequence[Any], differentiable: bool = False) -> Method:
+    def at(self, values: Sequence[Any], differentiable: bool = False, gradient: bool = True) -> Method:
         kernel, mean, likelihood = bind((self.kernel, self.mean, self.likelihood), values)
         return self.method(
-            kernel, mean._at(self.rows.x), likelihood, self.rows, self.solver, self.jitter, differentiable
+            kernel, mean._at(self.rows.x), likelihood, self.rows, self.solver, self.jitter, differentiable, gradient
         )
 
 

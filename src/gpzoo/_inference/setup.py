@@ -42,6 +42,8 @@ class Setup(Training):
     plan: Plan
     problem: Problem
     start: Sites
+    fallback = ""
+    """Why the solver is not the one that was first chosen, if it is not."""
 
     @property
     def method(self) -> type[Method]:

@@ -8,7 +8,7 @@ import xarray as xr
 from jax import Array
 
 from gpzoo._core.parameters import Floats, Learned
-from gpzoo._posterior.draws import Posterior
+from gpzoo._posterior.draws import MOST_POINTWISE, Posterior
 from gpzoo._runtime.compiling import compiled
 
 _SAMPLE = ("chain", "draw")
@@ -25,8 +25,25 @@ def _dims(parameter: Learned) -> tuple[str, ...]:
     return tuple(f"{parameter.name}_dim_{axis}" for axis in range(len(parameter.shape)))
 
 
-def to_tree(posterior: Posterior, chains: int, statistics: dict[str, Floats], pointwise: Floats | None) -> xr.DataTree:
-    """`statistics` is empty for a point estimate. `pointwise` holds each draw's leave-one-out log densities."""
+def _placeholders(statistics: dict[str, Floats]) -> dict[str, Any]:
+    """Stand-ins for the statistics of NUTS, which ArviZ's plots and users' scripts expect of any sampler."""
+    if not statistics or "step_size" in statistics:
+        return {}
+    zeros = np.zeros(statistics["lp"].shape, int)
+    return {
+        "diverging": zeros > 0,
+        "energy": -statistics["lp"],
+        "tree_depth": zeros,
+        "n_steps": zeros,
+        "step_size": 0.0 * zeros,
+    }
+
+
+def to_tree(posterior: Posterior, chains: int, statistics: dict[str, Floats], likelihoods: bool) -> xr.DataTree:
+    """The draws with the sampler's `statistics`, of which a point estimate has none.
+
+    With `likelihoods`, it has each draw's log likelihood and leave-one-out log densities, which cost an inversion each.
+    """
     setup, shape = posterior.setup, (chains, len(posterior) // chains)
     labels = {"observation": np.arange(setup.n), "class": [str(label) for label in setup.classes]}
     labels |= {_dims(p)[0]: list(p.labels) for p in setup.learned if p.labels}
@@ -53,8 +70,17 @@ def to_tree(posterior: Posterior, chains: int, statistics: dict[str, Floats], po
         "log_prior": group({p.name: ((), value) for p, value in zip(setup.learned, log_priors, strict=True)}),
         "observed_data": xr.Dataset({"y": ("observation", setup.observed)}, {"observation": labels["observation"]}),
     }
+    if likelihoods and (len(posterior) == 1 or len(posterior) * setup.n <= MOST_POINTWISE):
+        joint, pointwise = posterior.inspect_all(lambda found: (found.log_evidence, found.leave_one_out))
+        groups["log_likelihood"] = group(
+            {"y": (("observation",), setup.in_row_order(pointwise, axis=1) + setup.log_jacobian)}
+        )
+        statistics = statistics and statistics | {"log_joint_likelihood": joint + setup.log_jacobian.sum()}
     if statistics:
-        groups["sample_stats"] = group({name: ((), np.ravel(value)) for name, value in statistics.items()})
-    if pointwise is not None:
-        groups["log_likelihood"] = group({"y": (("observation",), pointwise)})
+        placeholders = _placeholders(statistics)
+        groups["sample_stats"] = group(
+            {name: ((), np.ravel(value)) for name, value in (statistics | placeholders).items()}
+        )
+        for name in placeholders:
+            groups["sample_stats"][name].attrs |= {"applies": "no", "comment": "It means nothing for this sampler."}
     return xr.DataTree.from_dict(groups)

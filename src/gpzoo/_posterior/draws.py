@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,12 +11,12 @@ from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats, bind
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.latent.whitening import Conditioned
-from gpzoo._inference.problem import TIGHT, Problem
+from gpzoo._inference.problem import LOOSE, TIGHT, Problem
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.base import by_row
 from gpzoo._inference.solvers.choice import padded_length
 from gpzoo._posterior.mixtures import Classes, Linked, LogNormals, Normals
-from gpzoo._runtime.compiling import compiled, lowered, scan_first
+from gpzoo._runtime.compiling import compiled, scan_first
 from gpzoo._runtime.threads import in_threads, thread_count
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._components import select
@@ -36,10 +35,10 @@ class Inspection(NamedTuple):
     sites: Any
 
 
-def _inspect(problem: Problem, count: Array, thetas: Array, starts: Sites) -> Inspection:
+def _inspect(problem: Problem, tolerance: Array, count: Array, thetas: Array, starts: Sites) -> Inspection:
     def one(_: None, draw: tuple[Array, Sites]) -> tuple[None, Inspection]:
         method = problem.at(problem.layout.values(draw[0]))
-        log_evidence, sites, converged, error = method.infer(draw[1], jnp.asarray(TIGHT))
+        log_evidence, sites, converged, error = method.infer(draw[1], tolerance)
         cavities = method.cavities(sites)
         return None, Inspection(log_evidence, converged, error, method.integrate(*cavities), cavities, sites)
 
@@ -58,10 +57,16 @@ def _predictor(view: _View, theta: Array, sites: Sites) -> Callable[[Array, bool
     values = view.problem.layout.values(theta)
     method, (kernel, mean) = view.problem.at(values), bind((view.kernel, view.problem.mean), values)
     predict = method.predictor(method.given(sites))
+    # The fit took its jitter for noise, so a new observation has it too.
+    jitter = sites.variance[0] if view.problem.method is Conditioned else view.problem.jitter
 
     def at(x: Array, joint: bool) -> tuple[Array, Array, Array]:
         offset, spread = predict(kernel, x, joint)
-        return offset + view.whole * mean._at(x), spread, view.whole * kernel._nugget(x)
+        return (
+            offset + view.whole * mean._at(x),
+            spread,
+            view.whole * (kernel._nugget(x) + jitter * kernel._diagonal(x)),
+        )
 
     return at
 
@@ -79,8 +84,15 @@ def _joint(view: _View, theta: Array, sites: Sites, x: Array) -> Any:
 
 
 class Posterior:
-    def __init__(self, setup: Setup, theta: Floats, start: Sites, functions: Sites | None = None) -> None:
-        """`start` begins Laplace's and EP's iterations. `functions` holds each draw's f and jitter under MCMC."""
+    def __init__(
+        self, setup: Setup, theta: Floats, start: Sites, functions: Sites | None = None, sites: Sites | None = None
+    ) -> None:
+        """Gather the draws of θ, which are its rows.
+
+        `start` begins Laplace's and EP's iterations, unless `sites` already holds their result for each draw. Under
+        MCMC, `functions` holds each draw's f and jitter.
+        """
+        self.kept_sites = sites
         self.setup, self.theta, self.start, self.functions = setup, theta, start, functions
         self.problem = setup.problem._evolve(cross_validated=False, method=Conditioned if functions else setup.method)
         self._sites: dict[int, Sites] = {}
@@ -88,6 +100,11 @@ class Posterior:
 
     def __len__(self) -> int:
         return len(self.theta)
+
+    @property
+    def jitter(self) -> float:
+        """The most that was added to the diagonal so that it could be factorised, as a share of the prior variance."""
+        return float(self.problem.jitter if self.functions is None else self.functions.variance.max())
 
     def thinned(self, count: int | None) -> Any:
         return (
@@ -102,6 +119,8 @@ class Posterior:
         return [result for share in done for result in share]
 
     def _first_sites(self, draw: int) -> Sites:
+        if self.kept_sites is not None:
+            return Sites(*(part[draw] for part in self.kept_sites))
         if self.functions is None:
             return self.start
         f = self.functions.mean[draw][self.setup.plan.rows]
@@ -111,15 +130,15 @@ class Posterior:
         filled = np.resize(draws, self._together)
         return len(draws), self.theta[filled], _stacked(map(self._first_sites, filled))
 
-    def lower_inspection(self) -> Any:
-        return lowered(_inspect, self.problem, *self._as_block([0]))
-
     def inspect(self, draws: Sequence[int], pick: Callable[[Inspection], Any]) -> Any:
         """The picked parts of each draw's inference, stacked."""
         call = compiled(_inspect, self.problem)
 
         def some(block: Any) -> Any:
-            found = jax.tree.map(lambda part: part[: len(block)], call(*self._as_block(block)))
+            found = jax.tree.map(
+                lambda part: part[: len(block)],
+                call(TIGHT if self.kept_sites is None else LOOSE, *self._as_block(block)),
+            )
             if self.problem.method.iterates and len(self._sites) * self.setup.n < MOST_POINTWISE:
                 self._sites.update(zip(block, map(Sites, *found.sites), strict=True))
             return pick(found)
@@ -127,8 +146,24 @@ class Posterior:
         blocks = [draws[first : first + self._together] for first in range(0, len(draws), self._together)]
         return jax.tree.map(lambda *parts: np.concatenate(parts), *self._in_threads(some, blocks))
 
+    def distinct(self, draws: Any) -> tuple[Any, Any]:
+        """The draws that differ from the one before, and for each draw its place among those.
+
+        A chain that refuses a move repeats its draw, and the work for it need not be repeated.
+        """
+        fresh = np.ones(len(draws), bool)
+        if self.functions is None:
+            fresh[1:] = (self.theta[draws[1:]] != self.theta[draws[:-1]]).any(1)
+        return np.asarray(draws)[fresh], np.cumsum(fresh) - 1
+
+    def inspect_all(self, pick: Callable[[Inspection], Any]) -> Any:
+        """`inspect` for every draw."""
+        self.setup.require_unchanged()
+        distinct, places = self.distinct(np.arange(len(self)))
+        return jax.tree.map(lambda part: part[places], self.inspect(distinct, pick))
+
     def sites(self, draw: int) -> Sites:
-        if not self.problem.method.iterates or len(self) == 1:
+        if not self.problem.method.iterates or len(self) == 1 or self.kept_sites is not None:
             return self._first_sites(draw)
         return self._sites.get(draw) or Sites(*(part[0] for part in self.inspect([draw], lambda found: found.sites)))
 
@@ -139,13 +174,14 @@ class Posterior:
 
     def marginals(self, x: Floats, levels: Any, component: str | None, draws: Any) -> tuple[Floats, Floats, Floats]:
         """For each draw and point, f's mean and variance, and the white noise's variance."""
+        draws, places = self.distinct(draws)
         n, is_wide = len(self.problem.rows.y), self.problem.solver.is_wide
         count = -(-len(x) // (max(16, 1_000_000 // (n * self.start.mean[0].size)) if is_wide else 4096))
         chunks = x[np.arange(count * padded_length(-(-len(x) // count))) % len(x)]
         chunks = chunks.reshape(count, len(chunks) // count, x.shape[1])
         call = compiled(_marginals, self._view(levels, component))
         # For tiny data a call costs more than its work, so it takes several draws.
-        together = 32 if n <= 64 and len(draws) > 1 else 1
+        together = 32 if self.setup.plan.seconds < 1e-3 and len(x) <= 256 and len(self) > 1 else 1
 
         def some(block: Any) -> Any:
             sites = _stacked(map(self.sites, block))
@@ -155,7 +191,7 @@ class Posterior:
             ]
 
         blocks = self._in_threads(some, list(np.resize(draws, (-(-len(draws) // together), together))))
-        mean, variance, nugget = (np.concatenate(parts)[: len(draws)] for parts in zip(*blocks, strict=True))
+        mean, variance, nugget = (np.concatenate(parts)[places] for parts in zip(*blocks, strict=True))
         _require_finite(mean, variance)
         if self.setup.functions > 1:
             return *self._identified(mean, variance, (-1, -2)), nugget

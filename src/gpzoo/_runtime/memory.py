@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import psutil
+
 from gpzoo._core.errors import InputError
 
 
@@ -13,8 +15,8 @@ def memory_limit() -> float:
             return float(asked) * 1e9
         except ValueError:
             raise InputError(f'GPZOO_MEMORY_GB must be a number, not "{asked}".') from None
-    limit = float(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")) if hasattr(os, "sysconf") else 16e9
-    try:
+    limit = float(psutil.virtual_memory().total)
+    try:  # psutil does not see a container's limit.
         return min(limit, float(Path("/sys/fs/cgroup/memory.max").read_text()))
     except (OSError, ValueError):
         return limit

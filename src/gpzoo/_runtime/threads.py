@@ -3,11 +3,12 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from contextlib import contextmanager, nullcontext
+from typing import Any, ClassVar, TypeVar
 
+import loky
 import threadpoolctl
 from jaxlib import xla_client
 
@@ -26,9 +27,14 @@ def stop_if_abandoned() -> None:
         raise _Stopped
 
 
+@functools.cache
+def _cores() -> int:
+    return int(loky.cpu_count())  # It heeds the affinity of the process, and the quota of a container.
+
+
 def thread_count() -> int:
     """The cores that one fit may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = _cores()
     asked = os.environ.get("GPZOO_THREADS", "")
     return max(1, min(cores, int(asked))) if asked.isdigit() else cores
 
@@ -40,10 +46,38 @@ def _blas() -> Any:
     return threadpoolctl.ThreadpoolController()
 
 
-def blas_threads(count: int | None) -> AbstractContextManager[Any]:
-    """Within this context BLAS has so many threads, or with None as many as before."""
-    limited: AbstractContextManager[Any] = _blas().limit(limits=count, user_api="blas")
-    return limited
+class _Limits:
+    """The limits on BLAS's threads that are in force. BLAS has one setting for the process, so the least applies."""
+
+    lock = threading.Lock()
+    counts: ClassVar[list[int]] = []
+    original: ClassVar[Any] = None
+    """The first limiter, which remembers how BLAS was found."""
+
+
+@contextmanager
+def blas_threads(count: int | None) -> Iterator[None]:
+    """Within this context BLAS has at most so many threads, or with None as many as before.
+
+    Contexts in several threads may overlap in any order. When the last one ends, BLAS is as it was before the first.
+    """
+    if count is None:
+        yield
+        return
+    with _Limits.lock:
+        _Limits.counts.append(count)
+        limiter = _blas().limit(limits=min(_Limits.counts), user_api="blas")
+        _Limits.original = _Limits.original or limiter
+    try:
+        yield
+    finally:
+        with _Limits.lock:
+            _Limits.counts.remove(count)
+            if _Limits.counts:
+                _blas().limit(limits=min(_Limits.counts), user_api="blas")
+            else:
+                _Limits.original.restore_original_limits()
+                _Limits.original = None
 
 
 def in_threads(function: Callable[[_T], _R], items: Iterable[_T], most: int | None = None) -> list[_R]:

@@ -13,8 +13,10 @@ import pandas as pd
 
 from gpzoo._core.errors import InputError, listing
 from gpzoo._core.parameters import Floats, whole_number
-from gpzoo._fit.fitting import Fitting, Settings, check_settings
 from gpzoo._fit.gp import GP
+from gpzoo._fit.result import Fit
+from gpzoo._fit.settings import Settings, check_settings
+from gpzoo._fit.steps import run_steps
 from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import draw_theta
 from gpzoo._posterior.prior import draw_data, draw_functions, without_y
@@ -78,28 +80,53 @@ def calibrate(
     simulations: int = 100,
     seed: int = 0,
     *,
-    sampler: Callable[[Any, Floats, int], Mapping[str, Any]] | None = None,
+    sampler: str | Callable[[Any, Floats, int], Mapping[str, Any]] | None = None,
     classes: int = 3,
     **settings: Any,
 ) -> Calibration:
-    """Test full Bayes for this model at these inputs, on data simulated from its own priors.
+    """Test full Bayes for a model at some inputs, by simulation-based calibration on data from its own priors.
 
-    `settings` go to `fit`. To test other software, pass `sampler(x, y, seed)`, which returns each parameter's draws by
-    name. Under `latent="mcmc"` the function's mean and first value are ranked too. `classes` is for Softmax.
+    Args:
+        model: A `GP` whose priors and mean are all given, since defaults would depend on the data.
+        x: The inputs at which every data set is simulated.
+        simulations: The number of data sets to simulate and fit: 100 by default, at least 10 and at most a million.
+        seed: The seed of the simulations and the fits, 0 by default.
+        sampler: The name of one of `fit`'s samplers; by default it chooses. To test other software, give a function
+            `sampler(x, y, seed)` that returns each parameter's draws by name.
+        classes: The number of classes to simulate under a likelihood for several, 3 by default.
+        **settings: Other arguments of `fit`. Here `draws` is 100 unless it is given; `draws=None` runs the fit
+            exactly as `fit` does by default, with mending.
+
+    Returns:
+        A result with `passed`, `p_values`, `ranks` and the count of `untrusted` fits. Under `latent="mcmc"` the
+        function's mean and first value are ranked too.
+
+    Example:
+        >>> import gpzoo as gz, numpy as np, numpyro.distributions as dist
+        >>> model = gz.GP(gz.kernels.White(1.0), gz.likelihoods.Gaussian(0.0), mean=dist.Normal())
+        >>> def exact(x, y, seed):
+        ...     return {"mean": np.random.default_rng(seed).normal(y.sum() / 4, 0.5, 100)}
+        >>> gz.calibrate(model, [1.0, 2.0, 3.0], sampler=exact).passed
+        True
     """
+    if isinstance(sampler, str):
+        sampler, settings = None, {**settings, "sampler": sampler}
     if settings.get("hyper", "bayes") != "bayes":
         raise InputError('Calibration ranks the truth among posterior draws, so it needs hyper="bayes".')
-    latent, simulator = check_settings(model, **settings), _Simulator(model, x, whole_number(classes, "classes", 2))
+    latent, simulator = (
+        check_settings(model, **settings),
+        _Simulator(model, x, whole_number(classes, "classes", 2, most=1000)),
+    )
     bound, rng = simulator.bound, np.random.default_rng(whole_number(seed, "seed", 0))
     if not bound.learned and latent != "mcmc":
         raise InputError('This model has nothing to sample. Give a parameter a prior, or use latent="mcmc".')
     rows, untrusted = [], 0
-    for _ in range(whole_number(simulations, "simulations", 10)):
+    for _ in range(whole_number(simulations, "simulations", 10, most=10**6)):
         theta, f, y = simulator.draw(rng)
         fit_seed, pairs = int(rng.integers(2**31)), {}
         if sampler is None:
             setup = Setup(model, x, y, latent, "bayes", simulator.classes)
-            fit = Fitting(setup, Settings(**{"draws": 100, **settings, "seed": fit_seed})).run()
+            fit = Fit(*run_steps(setup, Settings(**{"draws": 100, **settings, "seed": fit_seed})))
             draws: Mapping[str, Any] = setup.named(fit._posterior.theta)
             untrusted += not fit.trusted
             if fit._posterior.functions:

@@ -54,6 +54,9 @@ class Method:
     solver: Solver
     jitter: Array
     differentiable: bool = False
+    """Whether JAX must be able to differentiate through the factorisations, as cross-validation needs."""
+    gradient: bool = True
+    """Whether the log evidence must have a gradient. Without one it is several times cheaper."""
 
     title: ClassVar[str]
     """Its name within a sentence."""
@@ -61,6 +64,8 @@ class Method:
     """Whether the sites take iterations to find, so that they are worth keeping."""
     cost: ClassVar[float] = 1.0
     """Roughly how many of the solver's gradients one inference costs, for each function."""
+    seconds_a_row: ClassVar[float] = 2e-7
+    """Roughly what the likelihood adds to each of those, for each row."""
     is_bound: ClassVar[bool] = False
     """Whether its log evidence is only a lower bound, which is not reported."""
     caveat: ClassVar[str] = ""
@@ -126,7 +131,8 @@ class Method:
 
     def site_density(self, sites: Sites) -> tuple[Array, Any]:
         """The log marginal likelihood of the real rows' sites, and the solver's error."""
-        value, error = self.covariance.log_density(sites.mean - self.mean, sites.variance)
+        density = self.covariance.log_density if self.gradient else self.covariance.log_value
+        value, error = density(sites.mean - self.mean, sites.variance)
         return value + 0.5 * jnp.log(2 * jnp.pi * IGNORED) * (~self.rows.real).sum(), error
 
     def cavities(self, sites: Sites, factor: Factor | None = None) -> tuple[Array, Array]:

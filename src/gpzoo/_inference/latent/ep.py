@@ -23,7 +23,8 @@ class _Sweep(NamedTuple):
 
 class ExpectationPropagation(Method):
     title = "EP"
-    cost = 10.0
+    cost = 8.0
+    seconds_a_row = 2e-6
 
     @classmethod
     def serves(cls, latent: str, likelihood: Any) -> bool:

@@ -1,18 +1,16 @@
-"""Running Markov chains side by side: warm-up that pools what they learn, the draws, and mending."""
+"""Markov chains that move by local steps: their warm-up, which pools what they learn, their draws, and mending."""
 
-import sys
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
-from gpzoo._core.checks import Check, sampler_checks
 from gpzoo._core.parameters import Floats
+from gpzoo._inference.samplers.density import Density, Draws, Request, Run
+from gpzoo._inference.samplers.proposal import Mixture
+from gpzoo._runtime.progress import progress_of
 from gpzoo._runtime.threads import in_threads
-
-_MOST_MENDS = 3
 
 
 class Geometry(NamedTuple):
@@ -21,133 +19,123 @@ class Geometry(NamedTuple):
     centre: Any
     root: Any
 
-    def distance(self, v: Floats) -> Floats:
-        """The squared length of each row, once whitened."""
-        return np.asarray((np.linalg.solve(self.root, (v - self.centre).T) ** 2).sum(0))
-
-    def updated(self, draws: Floats, trust: float) -> "Geometry":
-        """A blend with the draws' own moments. The present picture counts as `trust` draws."""
+    def updated(self, v: Floats, modes: Mixture) -> "Geometry":
+        """A blend with the moments of these draws, shaped (chain, draw, parameter)."""
+        if not v.size:
+            return self
+        v = v.reshape(-1, v.shape[-1])
+        draws = v[modes.squares(v).argmin(0) == 0]  # The spread between modes is no guide to moving within one.
         if not draws.size:
             return self
-        share = len(draws) / (len(draws) + trust)
+        share = len(draws) / (len(draws) + 10.0 * v.shape[1])
         deviations = draws - draws.mean(0)
         covariance = share * deviations.T @ deviations / len(draws) + (1 - share) * self.root @ self.root.T
         return Geometry(share * draws.mean(0) + (1 - share) * self.centre, np.linalg.cholesky(covariance))
 
 
-class StepSize:
-    """Dual averaging (Hoffman and Gelman 2014, section 3.2)."""
+class StepSize(NamedTuple):
+    """The state of dual averaging (Hoffman and Gelman 2014, section 3.2). The sizes are kept as logarithms."""
 
-    def __init__(self, value: float, largest: float) -> None:
-        self.largest = np.log(largest)
-        self.now = self.settled = self.anchor = float(np.log(value))
-        self.count, self.deficit = 0, 0.0
+    largest: float
+    now: float
+    settled: float
+    anchor: float
+    steps: int = 0
+    deficit: float = 0.0
 
-    def restart(self) -> None:
-        self.now = self.anchor = self.settled
-        self.count, self.deficit = 0, 0.0
+    @classmethod
+    def of(cls, value: float, largest: float) -> "StepSize":
+        size = float(np.log(value))
+        return cls(float(np.log(largest)), size, size, size)
+
+    def restarted(self) -> "StepSize":
+        return StepSize(self.largest, self.settled, self.settled, self.settled)
 
     def value(self, adapting: bool) -> float:
         return float(np.exp(self.now if adapting else self.settled))
 
-    def learn(self, acceptance: float, target: float) -> None:
-        self.count += 1
-        self.deficit += (target - acceptance - self.deficit) / (self.count + 10)
-        self.now = min(self.anchor - np.sqrt(self.count) * self.deficit / 0.1, self.largest)
-        self.settled += (self.now - self.settled) * self.count**-0.75
+    def adapted(self, acceptance: float, target: float) -> "StepSize":
+        steps = self.steps + 1
+        deficit = self.deficit + (target - acceptance - self.deficit) / (steps + 10)
+        now = min(self.anchor - np.sqrt(steps) * deficit / 0.1, self.largest)
+        settled = self.settled + (now - self.settled) * steps**-0.75
+        return self._replace(now=now, settled=settled, steps=steps, deficit=deficit)
 
 
-class Chain:
-    """One chain. `advance` returns the draws `v`, perhaps the function `f`, and sample statistics, by name."""
-
+class Chain(NamedTuple):
+    place: Any
+    """Where it is, in the form that its transition keeps."""
     step_sizes: tuple[StepSize, ...]
-    proposes = False
-    """Whether it draws proposals from the geometry, which is then worth refining whenever the chains pause."""
-
-    def advance(self, geometry: Geometry, target: float | None, most: int) -> dict[str, Any]:
-        """From one to `most` draws, stacked. Step sizes adapt towards the acceptance rate `target`, if it is given."""
-        raise NotImplementedError
-
-    def cover(self, v: Floats, lp: Floats) -> int:
-        """Let all the chains jump to and from the outlying regions that these draws visited, and count the regions."""
-        return 0
+    rng: np.random.Generator
 
 
-@dataclass(frozen=True)
-class Schedule:
-    draws: int
-    warmup: int
+Transition = Callable[[Chain, Geometry, float | None, int], tuple[Chain, Draws]]
+"""From a chain, the geometry, an acceptance rate to adapt to (or None) and a count, to the chain after at most that
+many draws, with those draws."""
+
+
+class Ensemble(NamedTuple):
+    """Chains that run side by side, and what they share."""
+
+    transition: Transition
+    chains: tuple[Chain, ...]
+    geometry: Geometry
     target_accept: float
-    mend: bool
-    progress: bool
-    threads: int
+    proposes: bool = False
+    """Whether the transition draws proposals from the geometry, which is then worth refining whenever it can be."""
 
 
-class Sampler:
-    def __init__(self, chains: list[Chain], modes: list[Geometry], schedule: Schedule, names: list[str]) -> None:
-        self.chains, self.modes, self.schedule, self.names = chains, modes, schedule, names
-        self.geometry = modes[0]
-        self.mended: list[str] = []
+def generators(request: Request) -> list[np.random.Generator]:
+    return [np.random.default_rng([request.seed, 1, chain]) for chain in range(request.chains)]
 
-    def _advance(self, steps: int, target: float | None) -> dict[str, Any]:
-        hidden = not (self.schedule.progress and sys.stderr.isatty())
-        label = "sampling" if target is None else "warming up"
-        with tqdm(total=steps * len(self.chains), desc=label, disable=hidden, leave=False) as bar:
 
-            def run(chain: Chain) -> dict[str, Any]:
-                blocks, done = [], 0
-                while done < steps:
-                    blocks.append(chain.advance(self.geometry, target, steps - done))
-                    done += len(blocks[-1]["v"])
-                    bar.update(len(blocks[-1]["v"]))
-                return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+def dispersed_start(density: Density, chain: int, rng: np.random.Generator) -> Floats:
+    """A point further from a mode than a posterior draw would be, so that R-hat means something."""
+    _, centre, root = (part[chain % len(part)] for part in density.modes)
+    offset, least = (
+        1.5 * root @ rng.standard_normal(centre.size),
+        density.gradients(centre[None])[0] - 10 - 5 * centre.size,
+    )
+    points = (centre + shrink * offset for shrink in 0.5 ** np.arange(8))
+    return np.asarray(next((v for v in points if density.gradients(v[None])[0] > least), centre))
 
-            runs = in_threads(run, self.chains, self.schedule.threads)
-        return {name: np.stack([run[name] for run in runs]) for name in runs[0]}
 
-    def _warm_up(self, steps: int, target: float) -> None:
-        rounds = [length for length in np.diff(np.round(steps * np.array([0, 0.25, 0.6, 1])).astype(int)) if length]
-        for index, length in enumerate(rounds):
-            for size in (size for chain in self.chains for size in chain.step_sizes):
-                size.restart()
-            v = self._advance(length, target)["v"]
-            if index < len(rounds) - 1 or self.chains[0].proposes:
-                self._learn(v[:, length // 4 :])
+def advance(ensemble: Ensemble, request: Request, steps: int, adapting: bool = False) -> Run:
+    """So many more draws from every chain."""
+    target, label = (ensemble.target_accept, "warming up") if adapting else (None, "sampling")
+    with progress_of(label, steps * request.chains, "draw", request.progress) as count:
 
-    def _learn(self, v: Floats) -> None:
-        if v.size:
-            v = v.reshape(-1, v.shape[-1])
-            # The spread between modes is no guide to moving within one.
-            nearest = np.argmin([mode.distance(v) for mode in self.modes], axis=0)
-            self.geometry = self.geometry.updated(v[nearest == 0], trust=10.0 * v.shape[1])
+        def run(chain: Chain) -> tuple[Chain, Draws]:
+            blocks, done = [], 0
+            while done < steps:
+                chain, block = ensemble.transition(chain, ensemble.geometry, target, steps - done)
+                blocks.append(block)
+                done += len(block["v"])
+                count(len(block["v"]))
+            return chain, {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
-    def run(self) -> tuple[dict[str, Any], list[Check]]:
-        """Each quantity as (chain, draw, …), and the checks on them."""
-        schedule, target = self.schedule, self.schedule.target_accept
-        self._warm_up(schedule.warmup, target)
-        draws = self._advance(schedule.draws, None)
-        while True:
-            checks, length = sampler_checks(draws, self.names), draws["v"].shape[1]
-            failed = {check.name for check in checks if check.required and not check.passed}
-            if not schedule.mend or len(self.mended) == _MOST_MENDS:
-                return draws, checks
-            if "divergences" in failed and target < 0.99:
-                target = 0.95 if target < 0.95 else 0.99
-                self.mended.append(
-                    f"After {draws['diverging'].sum()} divergences, sampled again with target_accept={target}."
-                )
-                self._warm_up(max(schedule.warmup // 2, 50), target)
-                draws = self._advance(length, None)
-            elif failed & {"R-hat", "bulk ESS", "tail ESS"} and length < 4 * schedule.draws:
-                short = f"{', '.join(sorted(failed))} fell short"
-                regions = self.chains[0].cover(np.concatenate(draws["v"]), draws["lp"].ravel())
-                if regions and not self.mended:
-                    self.mended.append(f"{short}, so sampled again with jumps to {regions} outlying regions.")
-                    draws = self._advance(length, None)
-                    continue
-                self.mended.append(f"{short}, so each chain was run to {2 * length} draws.")
-                if self.chains[0].proposes:
-                    self._learn(draws["v"])
-                draws = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), draws, self._advance(length, None))
-            else:
-                return draws, checks
+        chains, runs = zip(*in_threads(run, ensemble.chains, request.threads), strict=True)
+    return Run({name: np.stack([run[name] for run in runs]) for name in runs[0]}, ensemble._replace(chains=chains))
+
+
+def warm_up(ensemble: Ensemble, request: Request, steps: int, modes: Mixture) -> Ensemble:
+    """The ensemble after three rounds that adapt its step sizes, with its geometry refined between them."""
+    rounds = [length for length in np.diff(np.round(steps * np.array([0, 0.25, 0.6, 1])).astype(int)) if length]
+    for index, length in enumerate(rounds):
+        chains = [c._replace(step_sizes=tuple(size.restarted() for size in c.step_sizes)) for c in ensemble.chains]
+        draws, ensemble = advance(ensemble._replace(chains=tuple(chains)), request, length, adapting=True)[:2]
+        if index < len(rounds) - 1 or ensemble.proposes:
+            ensemble = ensemble._replace(geometry=ensemble.geometry.updated(draws["v"][:, length // 4 :], modes))
+    return ensemble
+
+
+def run_longer(density: Density, request: Request, run: Run, failed: set[str]) -> tuple[Run, str] | None:
+    """The chains at twice their length, up to four times the draws that were asked for."""
+    ensemble, length = run.state, run.draws["v"].shape[1]
+    if length >= 4 * request.draws:
+        return None
+    if ensemble.proposes:
+        ensemble = ensemble._replace(geometry=ensemble.geometry.updated(run.draws["v"], density.modes))
+    more = advance(ensemble, request, length)
+    draws = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), run.draws, more.draws)
+    return more._replace(draws=draws), f"each chain was run to {2 * length} draws"

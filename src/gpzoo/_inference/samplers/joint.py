@@ -12,6 +12,7 @@ The sites follow θ: EP's cavities are extrapolated linearly from around the mod
 Any fixed rule for the sites leaves the target exact; a good one only makes the chain faster.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -23,10 +24,10 @@ from jax import Array
 from gpzoo._core.parameters import bind
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.latent.whitening import Whitened, whiten
-from gpzoo._inference.optimise import Optimiser, Optimum
 from gpzoo._inference.problem import Problem, log_prior
-from gpzoo._inference.samplers.chains import Chain, Geometry, StepSize
-from gpzoo._inference.samplers.nuts import dispersed_start
+from gpzoo._inference.samplers import chains
+from gpzoo._inference.samplers.chains import Chain, Ensemble, Geometry, StepSize
+from gpzoo._inference.samplers.density import Cost, Draws, Request, Run, Sampler
 from gpzoo._model.coordinates import Space
 from gpzoo._runtime.compiling import compiled
 
@@ -161,76 +162,79 @@ def _iterate(fixed: _Fixed, state: _State, geometry: Geometry, sizes: Array, noi
     return state, (state.frame.function(fixed[0].likelihood, state.z), lp, chances.mean(0))
 
 
-class _Joint(Chain):
-    def __init__(self, iterate: Any, state: _State, free: int, rows: int, rng: np.random.Generator) -> None:
-        self.rows, self.proposes = rows, free > 0
-        self.iterate, self.state, self.free, self.rng = iterate, state, free, rng
-        self.step_sizes = (StepSize(0.3, largest=np.pi / 2), StepSize(0.9, largest=1.0))
-        self.acceptance = 0.5
+def _calls_a_draw(free: int, acceptance: float, step: float) -> int:
+    """How many calls to make for each draw that is kept: enough for θ to forget most of where it was."""
+    forgotten = acceptance * (1 - math.sqrt(1 - step**2))
+    return min(math.ceil((1 + 0.1 * free) / (_TOGETHER * forgotten + 1e-9)), 1 + free)
 
-    def _repeats(self) -> int:
-        """Calls for each draw that is kept: enough for θ to forget most of where it was."""
-        forgotten = self.acceptance * (1 - math.sqrt(1 - self.step_sizes[1].value(False) ** 2))
-        return min(math.ceil((1 + 0.1 * self.free) / (_TOGETHER * forgotten + 1e-9)), 1 + self.free)
 
-    def advance(self, geometry: Geometry, target: float | None, most: int) -> dict[str, Any]:
-        last = [self._call(geometry, target) for _ in range(self._repeats())][-1]
-        return {name: np.asarray(value)[None] for name, value in last.items()}
-
-    def _call(self, geometry: Geometry, target: float | None) -> dict[str, Any]:
-        rng, k = self.rng, _TOGETHER
+def _transition(
+    iterate: Any, free: int, rows: int, chain: Chain, geometry: Geometry, target: float | None, most: int
+) -> tuple[Chain, Draws]:
+    """One draw. `free` counts the hyperparameters that move, and a chain's place holds their mean acceptance rate."""
+    (state, acceptance), (for_function, for_theta), rng = chain
+    for _ in range(_calls_a_draw(free, acceptance, for_theta.value(False))):
         noises = _Noise(
-            rng.standard_normal((k, 2, *self.state.z.shape)),
-            rng.uniform(0.5, 1.3, k),
+            rng.standard_normal((_TOGETHER, 2, *state.z.shape)),
+            rng.uniform(0.5, 1.3, _TOGETHER),
             _REACHES,
-            rng.standard_normal((k, self.free)),
-            rng.gamma((_DF + self.free) / 2, size=k),
-            rng.random((k, 2)),
+            rng.standard_normal((_TOGETHER, free)),
+            rng.gamma((_DF + free) / 2, size=_TOGETHER),
+            rng.random((_TOGETHER, 2)),
         )
-        sizes = np.array([size.value(target is not None) for size in self.step_sizes])
-        self.state, (f, lp, chances) = self.iterate(self.state, geometry, sizes, noises)
+        sizes = np.array([size.value(target is not None) for size in (for_function, for_theta)])
+        state, (f, lp, chances) = iterate(state, geometry, sizes, noises)
         if target is not None:
-            self.step_sizes[0].learn(chances[0], target)
-            self.step_sizes[1].learn(chances[1], _THETA_ACCEPTANCE)
-            self.acceptance += 0.05 * (chances[1] - self.acceptance)
-        return {
-            "v": self.state.v,
-            "f": f[: self.rows],
-            "lp": lp,
-            "jitter": self.state.frame.jitter,
-            "acceptance_rate": chances[0],
-            "hyper_acceptance_rate": chances[1],
-            "step_size": sizes[0],
-        }
+            for_function = for_function.adapted(chances[0], target)
+            for_theta = for_theta.adapted(chances[1], _THETA_ACCEPTANCE)
+            acceptance += 0.05 * (chances[1] - acceptance)
+    draw = {
+        "v": state.v,
+        "f": f[:rows],
+        "lp": lp,
+        "jitter": state.frame.jitter,
+        "acceptance_rate": chances[0],
+        "hyper_acceptance_rate": chances[1],
+        "step_size": sizes[0],
+    }
+    moved = Chain((state, acceptance), (for_function, for_theta), rng)
+    return moved, {name: np.asarray(value)[None] for name, value in draw.items()}
 
 
-def _guide(optimiser: Optimiser, mode: Optimum, free: bool) -> _Guide:
-    summarise, root = compiled(_summarise, optimiser.setup.problem), mode.root()
+def _guide(target: Any, free: int) -> _Guide:
+    summarise, centre, root = compiled(_summarise, target.setup.problem), target.modes.centres[0], target.modes.roots[0]
+    level = summarise(target.space.constrain(centre)[0], target.optima[0].inference.sites)
 
-    def summary(point: Optimum) -> Any:
-        point = mode if point.failures else point
-        return summarise(optimiser.space.constrain(point.v)[0], point.inference.sites)
+    def summary(v: Any) -> Any:
+        sites = target.sites_at(v)
+        return level if sites is None else summarise(target.space.constrain(v)[0], sites)
 
-    level = summary(mode)
     slopes = [np.zeros((len(root), *part.shape)) for part in level]
-    for axis in range(len(root) if free else 0):
-        up, down = (
-            summary(optimiser.evaluate(mode.v + side * root[:, axis], mode.inference.sites)) for side in (1, -1)
-        )
-        for slope, high, low in zip(slopes, up, down, strict=True):
+    for axis in range(free):
+        for slope, high, low in zip(slopes, *(summary(centre + side * root[:, axis]) for side in (1, -1)), strict=True):
             slope[axis] = (high - low) / 2
-    return _Guide(mode.v, np.linalg.inv(root), level, tuple(slopes))
+    return _Guide(centre, np.linalg.inv(root), level, tuple(slopes))
 
 
-def joint_chains(
-    optimiser: Optimiser, modes: list[Optimum], rngs: list[np.random.Generator], free: bool
-) -> list[Chain]:
-    """Chains for the function, and for the hyperparameters too if they are `free`."""
-    fixed = (optimiser.setup.problem, optimiser.space, _guide(optimiser, modes[0], free))
-    place, iterate = compiled(_place, fixed), compiled(_iterate, fixed)
-    chains: list[Chain] = []
-    for index, rng in enumerate(rngs):
-        v = dispersed_start(optimiser, modes[index % len(modes)], rng).v if free else modes[0].v
-        state = place(v, 0.5 * rng.standard_normal(optimiser.setup.start.mean.shape))
-        chains.append(_Joint(iterate, state, v.size if free else 0, optimiser.setup.n, rng))
-    return chains
+def _sample(target: Any, request: Request) -> Run:
+    """Unlike the other samplers, this one works on the function too, so its `target` is a GP's and no other density."""
+    setup, modes = target.setup, target.modes
+    free = setup.layout.size if target.space.jacobian_weight else 0
+    fixed = (setup.problem, target.space, _guide(target, free))
+    place, started = compiled(_place, fixed), []
+    for index, rng in enumerate(chains.generators(request)):
+        v = chains.dispersed_start(target, index, rng) if free else modes.centres[0]
+        state = place(v, 0.5 * rng.standard_normal(setup.start.mean.shape))
+        started.append(Chain((state, 0.5), (StepSize.of(0.3, np.pi / 2), StepSize.of(0.9, 1.0)), rng))
+    moves = functools.partial(_transition, compiled(_iterate, fixed), free, setup.n)
+    geometry = Geometry(modes.centres[0], modes.roots[0])
+    ensemble = Ensemble(moves, tuple(started), geometry, request.target_accept, proposes=free > 0)
+    return chains.advance(chains.warm_up(ensemble, request, request.warmup, modes), request, request.draws)
+
+
+def _seconds(cost: Cost) -> float:
+    # A move of θ costs about two of the solver's gradients, and so a quarter of one of EP's.
+    return 5 + 2000 * (1 + 0.3 * cost.parameters) * (cost.gradient_seconds + 1e-3)
+
+
+JOINT = Sampler("joint", _seconds, _sample, chains.run_longer, "draws the function with the hyperparameters")

@@ -4,7 +4,7 @@ Chains start around the modes, with the Hessian there as their metric, so warm-u
 is the unit of compiled code, so no number of draws or chains compiles it again.
 """
 
-import time
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,17 +12,13 @@ import numpy as np
 from jax import Array
 
 from gpzoo._core.parameters import Floats
-from gpzoo._inference.latent.base import Sites
-from gpzoo._inference.optimise import Optimiser, Optimum
-from gpzoo._inference.problem import Problem, potential_and_gradient
-from gpzoo._inference.samplers.chains import Chain, Geometry, StepSize
-from gpzoo._inference.samplers.jumps import Jumps
+from gpzoo._inference.samplers import chains
+from gpzoo._inference.samplers.chains import Chain, Ensemble, Geometry, StepSize
+from gpzoo._inference.samplers.density import Cost, Density, Draws, Request, Run, Sampler
+from gpzoo._inference.samplers.proposal import Mixture, around
 from gpzoo._inference.samplers.trajectory import Phase, random_numbers, transition
-from gpzoo._model.coordinates import Space
 from gpzoo._runtime.compiling import compiled, lowered, scan_first
 
-_TOLERANCE = 2e-4
-"""Looser than for optimising: acceptance depends on the evidence alone, which this leaves right to about 1e-4."""
 _BEND = 2.0
 """The distance from the centre, in standard deviations, beyond which steps lengthen."""
 _MOST_TOGETHER = 16
@@ -50,9 +46,9 @@ class _Chart(NamedTuple):
     root: Any
 
     @classmethod
-    def of(cls, geometry: Geometry, modes: list[Geometry]) -> "_Chart":
+    def of(cls, geometry: Geometry, modes: Mixture) -> "_Chart":
         # Another mode may be as narrow as the first, so the chart stays straight as far as the furthest.
-        furthest = np.abs([mode.centre - geometry.centre for mode in modes]).max(0)
+        furthest = np.abs(modes.centres - geometry.centre).max(0)
         return cls(geometry.centre, np.maximum(_BEND * np.linalg.norm(geometry.root, axis=1), furthest), geometry.root)
 
     def place(self, z: Any) -> tuple[Any, Any, Any]:
@@ -78,14 +74,14 @@ class _Chart(NamedTuple):
 
 
 def _transitions(
-    fixed: tuple[Problem, Space, Sites], point: _Point, chart: _Chart, size: Array, count: Array, noises: Array
+    density: Any, point: _Point, chart: _Chart, size: Array, count: Array, noises: Array
 ) -> tuple[_Point, Array]:
     """The last point, and a row for each draw: the statistics, the energy, the potential and the position."""
-    (problem, space, sites), width = fixed, point.position.size
+    width = point.position.size
 
     def potential(z: Array) -> tuple[Array, Array]:
         v = chart.place(z)[0]
-        return chart.charted(z, *potential_and_gradient(problem, space, v, sites, jnp.asarray(_TOLERANCE))[:2])[1:]
+        return chart.charted(z, *density.potential(v))[1:]
 
     def draw(here: _Point, noise: Array) -> tuple[_Point, Array]:
         end, statistics = transition(potential, Phase(here.position, noise[:width], *here[1:]), size, noise[width:])
@@ -95,75 +91,103 @@ def _transitions(
     return scan_first(count, draw, point, noises)
 
 
-def dispersed_start(optimiser: Optimiser, mode: Optimum, rng: np.random.Generator) -> Optimum:
-    """A point wider of the mode than a posterior draw would be, so that R-hat means something."""
-    offset = 1.5 * mode.root() @ rng.standard_normal(mode.v.size)
-    for shrink in 0.5 ** np.arange(8):
-        point = optimiser.evaluate(mode.v + shrink * offset, mode.inference.sites)
-        if point.value < mode.value + 10 + 5 * mode.v.size:
-            return point
-    return mode
+class _Place(NamedTuple):
+    point: _Point
+    chart: _Chart
+    geometry: Geometry
+    """The one that the chart was made from."""
 
 
-class _Nuts(Chain):
-    def __init__(self, transitions: Any, jumps: Jumps, start: Optimum, rng: np.random.Generator) -> None:
-        self.transitions, self.jumps, self.rng = transitions, jumps, rng
-        self.geometry = jumps.modes[0]
-        self.chart = _Chart.of(self.geometry, jumps.modes)
-        self.point = self.chart.enter(start.v, start.value, start.gradient)
-        self.step_sizes = (StepSize(0.5, largest=3.0),)
-        self.together = 1
-
-    def cover(self, v: Floats, lp: Floats) -> int:
-        return self.jumps.cover(v, lp)
-
-    def _jump(self) -> None:
-        v, jacobian, _ = self.chart.place(self.point.position)
-        if there := self.jumps.move(v, self.point.value + jacobian, self.rng):
-            self.point = self.chart.enter(there.v, there.value, there.gradient)
-
-    def advance(self, geometry: Geometry, target: float | None, most: int) -> dict[str, Any]:
-        if geometry is not self.geometry:
-            chart = _Chart.of(geometry, self.jumps.modes)
-            self.geometry, self.chart, self.point = geometry, chart, chart.enter(*self.chart.leave(self.point))
-        jumping = len(self.jumps.parts) > 1
-        for _ in range(3 if jumping else 0):
-            self._jump()
-        count = 1 if jumping or target is not None else min(self.together, most)
-        size, width = self.step_sizes[0].value(target is not None), self.point.position.size
-        noises = [np.append(self.rng.standard_normal(width), random_numbers(self.rng)) for _ in range(count)]
-        noises += noises[-1:] * (_MOST_TOGETHER - count)
-        began = time.perf_counter()
-        self.point, rows = self.transitions(self.point, self.chart, size, count, np.array(noises))
-        self.together = int(np.clip(_CALL_SECONDS * count / (time.perf_counter() - began), 1, _MOST_TOGETHER))
-        acceptance, diverging, depth, steps, energy, value = rows[:count, :-width].T
-        v, jacobian, _ = self.chart.place(rows[:count, -width:])
-        if target is not None:
-            self.step_sizes[0].learn(acceptance[0], target)
-        return {
-            "v": v,
-            "lp": -(value + jacobian),
-            "acceptance_rate": acceptance,
-            "diverging": diverging.astype(bool),
-            "energy": energy,
-            "tree_depth": depth.astype(int),
-            "n_steps": steps.astype(int),
-            "step_size": np.full(count, size),
-        }
+def _jump(density: Density, jumps: Mixture, place: _Place, rng: np.random.Generator) -> _Place:
+    """An independence move, which carries a chain between modes, or along an arm, that a trajectory would not cross."""
+    v, jacobian, _ = place.chart.place(place.point.position)
+    new = jumps.draw(rng, 1)
+    (there,), (gradient,) = density.gradients(new)
+    gain = there + place.point.value + jacobian + jumps.log_density(v[None])[0] - jumps.log_density(new)[0]
+    return place._replace(point=place.chart.enter(new[0], -there, -gradient)) if -rng.exponential() < gain else place
 
 
-def lower_transitions(problem: Problem, space: Space, start: Sites) -> Any:
-    """It needs shapes alone, so it need not wait for the modes."""
-    zeros = np.zeros(problem.layout.size)
-    noises = np.zeros((_MOST_TOGETHER, zeros.size + random_numbers(np.random.default_rng(0)).size))
-    point, chart = _Point(zeros, np.float64(0), zeros), _Chart(zeros, zeros, np.eye(zeros.size))
-    return lowered(_transitions, (problem, space, start), point, chart, 0.0, 0, noises)
+def _transition(
+    density: Density,
+    call: Any,
+    jumps: Mixture | None,
+    chain: Chain,
+    geometry: Geometry,
+    target: float | None,
+    most: int,
+) -> tuple[Chain, Draws]:
+    place, (step_size,), rng = chain
+    if geometry is not place.geometry:
+        chart = _Chart.of(geometry, density.modes)
+        place = _Place(chart.enter(*place.chart.leave(place.point)), chart, geometry)
+    together = int(np.clip(_CALL_SECONDS / (10 * density.cost.gradient_seconds), 1, _MOST_TOGETHER))
+    count, width = min(together, most) if jumps is None and target is None else 1, place.point.position.size
+    if jumps is not None:
+        for _ in range(3):
+            place = _jump(density, jumps, place, rng)
+    size = step_size.value(target is not None)
+    noises = [np.append(rng.standard_normal(width), random_numbers(rng)) for _ in range(count)]
+    noises += noises[-1:] * (_MOST_TOGETHER - count)
+    point, rows = call(place.point, place.chart, size, count, np.array(noises))
+    acceptance, diverging, depth, steps, energy, value = rows[:count, :-width].T
+    v, jacobian, _ = place.chart.place(rows[:count, -width:])
+    if target is not None:
+        step_size = step_size.adapted(acceptance[0], target)
+    return Chain(place._replace(point=point), (step_size,), rng), {
+        "v": v,
+        "lp": -(value + jacobian),
+        "acceptance_rate": acceptance,
+        "diverging": diverging.astype(bool),
+        "energy": energy,
+        "tree_depth": depth.astype(int),
+        "n_steps": steps.astype(int),
+        "step_size": np.full(count, size),
+    }
 
 
-def nuts_chains(optimiser: Optimiser, modes: list[Optimum], rngs: list[np.random.Generator]) -> list[Chain]:
-    transitions = compiled(_transitions, (optimiser.setup.problem, optimiser.space, modes[0].inference.sites))
-    jumps = Jumps(optimiser, modes)
-    return [
-        _Nuts(transitions, jumps, dispersed_start(optimiser, modes[index % len(modes)], rng), rng)
-        for index, rng in enumerate(rngs)
-    ]
+def _transition_with(density: Density, jumps: Mixture | None) -> chains.Transition:
+    return functools.partial(_transition, density, compiled(_transitions, density.traced), jumps)
+
+
+def _sample(density: Density, request: Request) -> Run:
+    modes, started = density.modes, []
+    geometry = Geometry(modes.centres[0], modes.roots[0])
+    chart = _Chart.of(geometry, modes)
+    for index, rng in enumerate(chains.generators(request)):
+        v = chains.dispersed_start(density, index, rng)
+        (value,), (gradient,) = density.gradients(v[None])
+        started.append(Chain(_Place(chart.enter(v, -value, -gradient), chart, geometry), (StepSize.of(0.5, 3.0),), rng))
+    moves = _transition_with(density, modes if len(modes.shares) > 1 else None)
+    ensemble = Ensemble(moves, tuple(started), geometry, request.target_accept)
+    return chains.advance(chains.warm_up(ensemble, request, request.warmup, modes), request, request.draws)
+
+
+def _mend(density: Density, request: Request, run: Run, failed: set[str]) -> tuple[Run, str] | None:
+    ensemble, v = run.state, run.draws["v"]
+    if "divergences" in failed and ensemble.target_accept < 0.99:
+        ensemble = ensemble._replace(target_accept=0.95 if ensemble.target_accept < 0.95 else 0.99)
+        ensemble = chains.warm_up(ensemble, request, max(request.warmup // 2, 50), density.modes)
+        return chains.advance(
+            ensemble, request, v.shape[1]
+        ), f"the chains were run again with target_accept={ensemble.target_accept}"
+    if not failed & {"R-hat", "bulk ESS", "tail ESS"}:
+        return None
+    # Jumps to where any chain has been let the others share the outlying regions that it found.
+    jumps = around(np.concatenate(v), density.modes, np.random.default_rng([request.seed, 4]))
+    run = run._replace(state=ensemble._replace(transition=_transition_with(density, jumps)))
+    return chains.run_longer(density, request, run, failed)
+
+
+def _lower(traced: Any, size: int) -> Any:
+    zeros = np.zeros(size)
+    noises = np.zeros((_MOST_TOGETHER, size + random_numbers(np.random.default_rng(0)).size))
+    return lowered(
+        _transitions, traced, _Point(zeros, np.float64(0), zeros), _Chart(zeros, zeros, np.eye(size)), 0.0, 0, noises
+    )
+
+
+def _seconds(cost: Cost) -> float:
+    return float(2 + 6500 * np.sqrt(cost.parameters) * (cost.gradient_seconds + 1e-5))
+
+
+NUTS = Sampler("nuts", _seconds, _sample, _mend, "follows the gradient, which suits many parameters", lower=_lower)

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpzoo._core.checks import MAX_TREE_DEPTH
+MAX_TREE_DEPTH = 10
 
 _T = TypeVar("_T")
 Potential = Callable[[Array], tuple[Array, Array]]

@@ -1,0 +1,71 @@
+"""The first step of a fit: find the optima, on a solver whose arithmetic holds there."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpzoo._core.checks import Check, at_most
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats
+from gpzoo._diagnostics.optima import CONVERGED
+from gpzoo._fit.settings import Settings
+from gpzoo._inference.optimise import Optimiser, Optimum
+from gpzoo._inference.setup import Setup
+from gpzoo._inference.target import cost_of
+from gpzoo._model.coordinates import Space
+
+_JITTERS = (1e-12, 1e-10, 1e-8, 1e-6)
+_MOST_FOR_DENSE_FALLBACK = 8000
+_CHEAP_GRADIENT = 2e-3
+"""Up to this many seconds, the usual restarts are made even where an earlier fit's optima are known."""
+
+
+class Search(NamedTuple):
+    optimiser: Optimiser
+    """Its `setup` has the solver and the jitter that served."""
+    optima: list[Optimum]
+
+
+def find_optima(setup: Setup, space: Space, settings: Settings, known: Sequence[Floats] = ()) -> Search:
+    """Optimise, and start again on the dense solver, or else with jitter, if the arithmetic fails."""
+    jitters = iter(_JITTERS)
+    while True:
+        restarts = settings.restarts or (4 if setup.plan.memory < 2e8 else 1)
+        if len(known) and not settings.restarts and cost_of(setup).gradient_seconds > _CHEAP_GRADIENT:
+            restarts = 0
+        optimiser, rng = Optimiser(setup, space), np.random.default_rng([settings.seed, 0])
+        optima = optimiser.search(restarts, dict(settings.init or {}), rng, known)
+        blocked = not optima or bool(optima[0].failures and optima[0].shortfall() > CONVERGED)
+        if (blocked or optima[0].inference.error > 1) and (dense := on_dense_solver(setup, "at the optimum")):
+            setup = dense
+        elif blocked and not setup.method.iterates and (jitter := next(jitters, None)):
+            setup = setup.solved_by(setup.asked, jitter)
+        elif optima:
+            return Search(optimiser, optima)
+        else:
+            raise InputError(
+                "The marginal likelihood is not finite at any starting point. Check that the kernel is valid "
+                "(kernels.check_mercer), that no function in it overflows, and that the priors suit the units."
+            )
+
+
+def on_dense_solver(setup: Setup, where: str) -> Setup | None:
+    """The setup on the dense solver, if its own lost accuracy, the choice was left open and that is affordable."""
+    solver = setup.plan.solver
+    if setup.asked == "auto" and solver.estimates_error and setup.n <= _MOST_FOR_DENSE_FALLBACK:
+        with contextlib.suppress(InputError):
+            dense = setup.solved_by("dense", float(setup.problem.jitter))
+            dense.fallback = (
+                f"the {solver.name} solver lost accuracy {where}, where the noise is tiny beside the amplitude"
+            )
+            return dense
+    return None
+
+
+def solver_check(setup: Setup, error: float) -> list[Check]:
+    if not setup.plan.solver.estimates_error:
+        return []
+    advice = 'The noise is too small beside the amplitude for this solver. Use solver="dense".'
+    return [at_most("the solver's error, over what it tolerates", error, 1, advice)]

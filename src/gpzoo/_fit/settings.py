@@ -1,0 +1,68 @@
+"""The settings of one fit, checked before any work is done."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import whole_number
+from gpzoo._inference.samplers import check_sampler
+from gpzoo._inference.setup import resolve_latent
+from gpzoo._inference.solvers.choice import SolverChoice
+from gpzoo._model.declaration import Declaration
+from gpzoo.likelihoods import StudentT
+
+HYPER = ("ml2", "map", "loo", "bayes")
+_RANGES = {"chains": (1, 1000), "draws": (8, 1_000_000), "warmup": (0, 1_000_000), "restarts": (1, 10_000)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The arguments of `gz.fit`, which describes them."""
+
+    latent: str | None = None
+    hyper: str = "bayes"
+    solver: SolverChoice = "auto"
+    seed: int = 0
+    chains: int = 4
+    draws: int | None = None
+    warmup: int | None = None
+    target_accept: float | None = None
+    restarts: int | None = None
+    init: Mapping[str, Any] | None = None
+    mend: bool | None = None
+    progress: bool = False
+    sampler: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.hyper not in HYPER:
+            raise unknown("hyperparameter method", self.hyper, HYPER)
+        whole_number(self.seed, "seed", 0)
+        for name, (least, most) in _RANGES.items():
+            if getattr(self, name) is not None or name == "chains":
+                whole_number(getattr(self, name), name, least, most=most)
+        if self.target_accept is not None and not (
+            isinstance(self.target_accept, float) and 0 < self.target_accept < 1
+        ):
+            raise InputError(f"target_accept must be a number between 0 and 1, not {self.target_accept!r}.")
+        if not isinstance(self.init, Mapping | None):
+            raise InputError(f"init must be a dict from parameter names to starting values, not {self.init!r}.")
+
+    @property
+    def tunes_nuts(self) -> bool:
+        """Whether a setting was given that only a sampler with a warm-up has."""
+        return self.warmup is not None or self.target_accept is not None
+
+
+def check_settings(model: Declaration, **settings: Any) -> str:
+    """Refuse settings that `fit` would refuse, without any work, and return the latent method that they resolve to."""
+    names = [field.name for field in dataclasses.fields(Settings)]
+    for name in settings:
+        if name not in names:
+            raise unknown("setting", name, names)
+    given = Settings(**settings)
+    if given.hyper == "loo" and isinstance(getattr(model, "likelihood", None), StudentT):
+        raise InputError('hyper="loo" does not suit the StudentT likelihood. Use "bayes", "map" or "ml2".')
+    latent = resolve_latent(model, given.latent, given.solver)
+    check_sampler(given.sampler, latent, given.tunes_nuts)
+    return latent

@@ -1,0 +1,110 @@
+"""Mixtures of multivariate t distributions: the proposals that the samplers learn, and draw from independently."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpzoo._core.parameters import Floats
+
+_DEGREES = 6.0
+"""The degrees of freedom of a fitted part. Its tails must be heavier than the posterior's, or a chain sticks there."""
+_MOST_PARTS = 6
+_MOST_POINTS = 1500
+_EM_STEPS = 8
+
+
+def log_sum(logs: Floats) -> Any:
+    """log Σ exp along the first axis. On arrays as small as these, SciPy's version takes several times as long."""
+    top = np.nan_to_num(logs.max(0), neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(logs - top).sum(0))
+
+
+def normalised(log_weights: Floats) -> Floats:
+    """Weights that sum to one, from their logarithms."""
+    weights = np.exp(log_weights - log_weights.max())
+    return np.asarray(weights / weights.sum())
+
+
+def effective_size(log_weights: Floats) -> float:
+    """The number of equally weighted draws that would be as informative as draws with these weights."""
+    return float(1 / (normalised(log_weights) ** 2).sum()) if np.isfinite(log_weights.max()) else 0.0
+
+
+class Mixture(NamedTuple):
+    """Part k has the weight `shares[k]`, the centre `centres[k]` and the scale matrix `roots[k] @ roots[k].T`."""
+
+    shares: Floats
+    centres: Floats
+    roots: Floats
+
+    def squares(self, v: Floats) -> Floats:
+        """The squared Mahalanobis distance of each row from each part's centre, shaped (parts, rows)."""
+        pairs = zip(self.centres, np.linalg.inv(self.roots), strict=True)
+        return np.array([np.einsum("ij,ij->i", *[(v - centre) @ inverse.T] * 2) for centre, inverse in pairs])
+
+    def log_heights(self) -> Floats:
+        """The log of each part's weight over its volume."""
+        return np.asarray(np.log(self.shares) - np.linalg.slogdet(self.roots)[1])
+
+    def log_density(self, v: Floats) -> Floats:
+        power = (_DEGREES + v.shape[1]) / 2
+        scale = math.lgamma(power) - math.lgamma(_DEGREES / 2) - v.shape[1] / 2 * math.log(_DEGREES * math.pi)
+        return np.asarray(scale + log_sum(self.log_heights()[:, None] - power * np.log1p(self.squares(v) / _DEGREES)))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        parts = rng.choice(len(self.shares), count, p=self.shares)
+        v = rng.standard_normal((count, self.centres.shape[1])) * np.sqrt(
+            _DEGREES / rng.chisquare(_DEGREES, (count, 1))
+        )
+        for part, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
+            v[parts == part] = centre + v[parts == part] @ root.T
+        return v
+
+
+def blend(mixtures: Iterable[tuple[float, Mixture]]) -> Mixture:
+    """One mixture that draws from each of these in proportion to its number."""
+    scaled = [mixture._replace(shares=share * mixture.shares) for share, mixture in mixtures]
+    shares, centres, roots = map(np.concatenate, zip(*scaled, strict=True))
+    return Mixture(shares / shares.sum(), centres, roots)
+
+
+def fit_mixture(v: Floats, log_weights: Floats, rng: np.random.Generator) -> Mixture:
+    """The mixture that fits weighted points, by expectation maximisation, with as many parts as they can support."""
+    weights, size = normalised(log_weights), v.shape[1]
+    if len(v) > _MOST_POINTS:  # Systematic resampling drops the points of no weight, which only cost time.
+        picks = np.searchsorted(np.cumsum(weights), (rng.random() + np.arange(_MOST_POINTS)) / _MOST_POINTS)
+        rows, counts = np.unique(np.minimum(picks, len(v) - 1), return_counts=True)
+        v, weights = v[rows], counts / _MOST_POINTS
+    effective = 1 / (weights**2).sum()
+    mixture = _maximised(v, weights[None], effective)
+    # The other centres start far from those chosen so far, as in k-means++, so that a distant mode gets a part.
+    for _ in range(min(_MOST_PARTS, int(effective / (10 + 8 * size))) - 1):
+        remoteness = weights * mixture.squares(v).min(0)
+        seed = v[rng.choice(len(v), 1, p=remoteness / remoteness.sum())]
+        mixture = blend([(len(mixture.shares), mixture), (1, Mixture(np.ones(1), seed, mixture.roots[:1]))])
+    for _ in range(_EM_STEPS if len(mixture.shares) > 1 else 0):
+        logs = mixture.log_heights()[:, None] - mixture.squares(v) / 2
+        mixture = _maximised(v, weights * np.exp(logs - log_sum(logs)), effective)
+    return mixture
+
+
+def around(draws: Floats, modes: Mixture, rng: np.random.Generator) -> Mixture:
+    """A proposal for a posterior like the one that these draws came from, and that has these modes."""
+    if len(np.unique(draws, axis=0)) < 5 * draws.shape[1] + 5:
+        return modes
+    return blend([(0.7, fit_mixture(draws, np.zeros(len(draws)), rng)), (0.3, modes)])
+
+
+def _maximised(v: Floats, memberships: Floats, effective: float) -> Mixture:
+    """The parts that have the moments of their members. One with few members borrows its shape from the others."""
+    memberships = memberships[memberships.sum(1) > 0.5 / effective]
+    shares = memberships.sum(1)
+    centres = memberships @ v / shares[:, None]
+    scatters = np.array([((v - c).T * members) @ (v - c) for c, members in zip(centres, memberships, strict=True)])
+    pooled, borrowed = scatters.sum(0), v.shape[1] / effective
+    pooled = pooled + np.diag(1e-9 * np.diag(pooled) + 1e-20)
+    covariances = (scatters + borrowed * pooled) / (shares + borrowed)[:, None, None]
+    return Mixture(shares / shares.sum(), centres, np.linalg.cholesky(covariances))
