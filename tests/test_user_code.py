@@ -55,6 +55,11 @@ class Bell(k.Radial):
         return jnp.exp(-SETTING.w * r2)
 
 
+class Raised(k.Sum):
+    def covariance(self, x1, x2):
+        return super().covariance(x1, x2) + SETTING.w
+
+
 WAVES = Waves(1.0)
 LAGS = X[:, None] - X
 FROM_A_GLOBAL = k.Features(lambda x: waves(x, SETTING.w), 1.0)
@@ -64,6 +69,7 @@ KERNELS = {
     "an object's attribute": (k.Features(WAVES, 1.0), lambda w: np.cos(w * LAGS)),
     "a class's attribute": (Cosine(), lambda w: np.cos(w * LAGS)),
     "a profile": (Bell(1.0, 1.0), lambda w: np.exp(-w * LAGS**2)),
+    "a rule": (Raised([k.SquaredExponential(1.0, 1.0)]), lambda w: np.exp(-(LAGS**2) / 2) + w),
     "a modulation in a sum": (
         k.Modulated(Cosine(), lambda x: x[:, 0] ** ARRAY) + k.Constant(1.0),
         lambda w: np.outer(X, X) ** w * np.cos(w * LAGS) + 1,

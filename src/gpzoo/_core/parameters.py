@@ -87,14 +87,13 @@ def parameter(kind: Kind = "positive", *, required: bool = False, vector: bool =
         A dataclass field. Inside the kernel's formulas the attribute is a JAX array.
 
     Example:
-        >>> import jax.numpy as jnp
         >>> from gpzoo import kernels as k
-        >>> class Brownian(k.Kernel):
-        ...     amplitude: k.Parameter = k.parameter("amplitude")
-        ...     def covariance(self, x1, x2):
-        ...         return self.amplitude**2 * jnp.minimum(x1, x2.T)
-        >>> Brownian(amplitude=2.0)([1.0, 3.0]).tolist()
-        [[4.0, 4.0], [4.0, 12.0]]
+        >>> class Cauchy(k.Radial):
+        ...     tail: k.Parameter = k.parameter("positive")
+        ...     def profile(self, r2):
+        ...         return (1 + r2) ** -self.tail
+        >>> Cauchy(amplitude=1.0, lengthscale=1.0, tail=2.0)([0.0], [1.0]).round(3).tolist()
+        [[0.25]]
     """
     if kind not in DOMAINS:
         raise unknown("kind of parameter", kind, DOMAINS)
