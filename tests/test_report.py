@@ -33,6 +33,7 @@ def study(tmp_path_factory):
     config = write_study(
         folder,
         BOTH_METHODS,
+        ("draws = 300", 'draws = 300, sampler = "nuts"'),
         FIT_ALL,
         ('"A small study"', f"{quoted}\ndescription = {quoted}"),
         ('y = "y"', f"y = {quoted}, name = {quoted}, units = {{ t = {quoted} }}"),
@@ -56,6 +57,7 @@ def test_the_report_is_one_offline_file_with_the_finding_first(study):
     assert [name for name in ["R-hat", "ESS", "ivergences", "E-BFMI", "Prior sensitivity"] if name not in page] == []
     assert "Could not compute" not in page
     assert "±" not in page
+    assert "Sampler: nuts. " in page
 
 
 @pytest.mark.slow

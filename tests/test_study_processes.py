@@ -24,17 +24,20 @@ from gpzoo._workflow.study.workers import Workers
 
 pytestmark = pytest.mark.slow
 
+# The planner traces a model's functions to identify it, and only a cell should set off what these tests put in them.
+IN_A_CELL = '"make_plan" not in [frame.name for frame in traceback.extract_stack()]'
+
 # Using this model's mean stalls, or ends the process, wherever the file "trap" says so.
 TRAPPED = FIXED.replace("mean=0.0", "mean=gz.means.Function(zero)").replace(
     "model =",
-    """
-import os, pathlib, time
+    f"""
+import os, pathlib, time, traceback
 TRAP = pathlib.Path(__file__).with_name("trap")
 
 def zero(x):
-    if TRAP.exists():
+    if TRAP.exists() and {IN_A_CELL}:
         action = TRAP.read_text()
-        TRAP.rename(TRAP.with_name(f"sprung-{os.getpid()}"))
+        TRAP.rename(TRAP.with_name(f"sprung-{{os.getpid()}}"))
         os._exit(9) if action == "die" else time.sleep(600)
     return 0 * x[..., 0]
 
@@ -138,14 +141,14 @@ def test_busy_workers_are_ended_when_the_manifest_cannot_be_written(tmp_path, mo
 def test_a_worker_is_kept_when_its_model_takes_memory(tmp_path):
     hungry = FIXED.replace("mean=0.0", "mean=gz.means.Function(zero)").replace(
         "model =",
-        """
-import os, pathlib, sys, time
+        f"""
+import os, pathlib, sys, time, traceback
 FOLDER = pathlib.Path(__file__).parent
 
 def zero(x):
-    if not hasattr(sys, "ballast"):
+    if not hasattr(sys, "ballast") and {IN_A_CELL}:
         sys.ballast = b"x" * 400_000_000
-        (FOLDER / f"worker-{os.getpid()}").touch()
+        (FOLDER / f"worker-{{os.getpid()}}").touch()
         time.sleep(1.1)  # loky looks at a worker's memory at most once a second.
     return 0 * x[..., 0]
 
