@@ -15,9 +15,11 @@ from gpzoo._workflow.notes import InputNote
 if TYPE_CHECKING:
     from gpzoo import bases, kernels, likelihoods, machines, means, plots, zoo
     from gpzoo._core.parameters import about
+    from gpzoo._fit.average import average
     from gpzoo._fit.fitting import fit
     from gpzoo._fit.gp import GP
-    from gpzoo._fit.result import Fit, load
+    from gpzoo._fit.loading import load
+    from gpzoo._fit.result import Fit
     from gpzoo._inference.solvers import HilbertSpace, Inducing
     from gpzoo._posterior.prediction import Prediction
     from gpzoo._runtime.cache import keep_compiled
@@ -48,6 +50,7 @@ __all__ = [
     "Prediction",
     "Suggestion",
     "about",
+    "average",
     "bases",
     "calibrate",
     "dedicate_process",
@@ -81,12 +84,13 @@ _HOMES = {
     "Prediction": "_posterior.prediction",
     "Suggestion": "_workflow.default_model",
     "about": "_core.parameters",
+    "average": "_fit.average",
     "calibrate": "_workflow.calibration",
     "dedicate_process": "_runtime.process",
     "estimate_seconds": "_workflow.cost",
     "fit": "_fit.fitting",
     "keep_compiled": "_runtime.cache",
-    "load": "_fit.result",
+    "load": "_fit.loading",
     "plan_comparison": "_workflow.compare",
     "predict_table": "_workflow.predict_table",
     "read_table": "_workflow.tables",

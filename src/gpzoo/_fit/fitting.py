@@ -5,8 +5,7 @@ from typing import Any
 
 from gpzoo._fit.gp import GP
 from gpzoo._fit.result import Fit, announced
-from gpzoo._fit.settings import Settings
-from gpzoo._fit.settings import check_settings as check_settings
+from gpzoo._fit.settings import Settings, check_settings
 from gpzoo._fit.steps import run_steps
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.choice import SolverChoice

@@ -1,5 +1,6 @@
 """What `gz.fit` returns."""
 
+import dataclasses
 import functools
 import html
 import os
@@ -346,9 +347,16 @@ class Fit:
         Args:
             path: The file to write. It is replaced only once the new one is complete.
         """
-        from gpzoo._fit.storage import save
+        from gpzoo._fit.storage import write
 
-        save(self._posterior, self._record, self.to_arviz(), path)
+        write(self._stored(), path)
+
+    def _stored(self) -> "xr.DataTree":
+        from gpzoo._fit.storage import with_own_group
+
+        # An evidence that was computed on request is kept, so that it need not be computed again.
+        record = dataclasses.replace(self._record, evidence=vars(self).get("_evidence", self._record.evidence))
+        return with_own_group(self._posterior, record, self.to_arviz())
 
     def _heading(self) -> str:
         draws = f", {len(self._posterior)} draws by the {self.sampler} sampler" if self.sampled else ""
@@ -382,23 +390,3 @@ def announced(fit: Fit) -> Fit:
     for message in fit.warnings:
         warnings.warn(message, FitWarning, stacklevel=3)
     return fit
-
-
-def load(path: str | os.PathLike[str], model: GP | None = None) -> Fit:
-    """Open a saved fit. No stored code is run.
-
-    Args:
-        path: A file that `Fit.save` or `gpzoo fit` wrote, in this or any earlier version.
-        model: The model that was fitted. It is needed only if it holds a function or a class of your own.
-
-    Example:
-        >>> import gpzoo as gz, pathlib, tempfile
-        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(1.0), mean=0.0)
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     gz.fit(model, [0.0], [2.0]).save(pathlib.Path(folder, "fit.nc"))
-        ...     gz.load(pathlib.Path(folder, "fit.nc")).y.tolist()
-        [2.0]
-    """
-    from gpzoo._fit.storage import restore  # A fit that is never saved need not wait for xarray.
-
-    return Fit(*restore(path, model))

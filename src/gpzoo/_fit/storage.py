@@ -5,7 +5,10 @@ UTF-8 JSON as bytes; a `column_<i>` for each numeric or date column of x (text, 
 sites that iterations start from; and any inducing points.
 
 Format 2 adds all that the fit decided from its rows (see `Precedent`) to the record, and the offsets of its time zones.
-Format 1 holds the priors alone, and the rest is worked out from the rows as it was then.
+Format 1 holds the priors alone, and the rest is worked out from the rows as it was then. Format 2 may also hold the
+sites of each distinct draw, which saves Laplace or EP from running again for a prediction.
+
+The file of an average has the groups `fit_0`, `fit_1` and so on, each laid out as a fit, and their `names` in `gpzoo`.
 """
 
 import contextlib
@@ -45,7 +48,7 @@ FORMAT = 2
 
 def _checksum(tree: xr.DataTree) -> str:
     digest = hashlib.sha256()
-    for group in sorted(tree.children):
+    for group in sorted(node.relative_to(tree) for node in tree.descendants):
         for name, variable in sorted(tree[group].to_dataset().data_vars.items(), key=lambda item: str(item[0])):
             digest.update(f"{group}/{name}{variable.shape}".encode())
             digest.update(np.ascontiguousarray(variable.values, "<f8").tobytes())
@@ -116,18 +119,18 @@ def _unpack_precedent(saved: dict[str, Any], model: GP, x: pd.DataFrame) -> Prec
     return Precedent(priors, tuple(saved["scales"]), classes, readings)
 
 
-def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
-    """Write a fit to `path`, which afterwards holds either all of it or what it held before."""
-    path, setup = Path(path), posterior.setup
-    if not path.parent.is_dir() or path.is_dir():
-        raise InputError(
-            f"Cannot save to {path}: " + ("it is a folder." if path.is_dir() else "its folder does not exist.")
-        )
+def with_own_group(posterior: Posterior, record: Record, tree: xr.DataTree) -> xr.DataTree:
+    """A fit's ArviZ data, with all else that is needed to restore it."""
+    setup = posterior.setup
     arrays = {
         "site_mean": setup.in_row_order(posterior.start.mean),
         "site_variance": setup.in_row_order(posterior.start.variance),
     }
     arrays |= setup.plan.solver.saved()
+    if posterior.kept_sites is not None:
+        distinct = posterior.distinct(np.arange(len(posterior)))[0]
+        kept = (setup.in_row_order(np.moveaxis(part[distinct], 0, -1)) for part in posterior.kept_sites)
+        arrays |= dict(zip(("draws_site_mean", "draws_site_variance"), kept, strict=True))
     index, columns = setup.frame.index, []
     labels = pd.Series(index.map(str) if index.nlevels > 1 or isinstance(index, pd.PeriodIndex) else index)
     for i, (name, column) in enumerate([*setup.frame.items(), (setup.series.name, setup.series), (index.name, labels)]):
@@ -149,6 +152,29 @@ def save(posterior: Posterior, record: Record, tree: xr.DataTree, path: str | os
     }
     arrays["record"] = np.frombuffer(json.dumps(saved).encode(), np.uint8)
     tree["gpzoo"] = xr.Dataset({n: ([f"{n}_{axis}" for axis in range(a.ndim)], a) for n, a in arrays.items()})
+    return tree
+
+
+def save_several(trees: dict[str, xr.DataTree], path: str | os.PathLike[str]) -> None:
+    """Write fits by name as one file."""
+    names = xr.Dataset({"names": ("names_0", np.frombuffer(json.dumps(list(trees)).encode(), np.uint8))})
+    write(xr.DataTree.from_dict({"gpzoo": names} | {f"fit_{i}": tree for i, tree in enumerate(trees.values())}), path)
+
+
+def members(tree: xr.DataTree) -> dict[str, Any] | None:
+    """The fits in the file of an average, by name, or None if the file holds one fit."""
+    if "fit_0" not in tree.children:
+        return None
+    return {name: tree[f"fit_{i}"] for i, name in enumerate(json.loads(tree["gpzoo/names"].values.tobytes()))}
+
+
+def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
+    """Write to `path`, which afterwards holds either all of the tree or what it held before."""
+    path = Path(path)
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(
+            f"Cannot save to {path}: " + ("it is a folder." if path.is_dir() else "its folder does not exist.")
+        )
     tree.attrs = {"gpzoo_format": FORMAT, "gpzoo_checksum": _checksum(tree)}
     # Built in memory: HDF5 reports a full disk badly, and Python's own write does not.
     # Under a Dask client xarray would ask the cluster for a lock on it.
@@ -167,7 +193,9 @@ def _first_draw(posterior: Posterior) -> float:
     return float(posterior.inspect([0], lambda found: found.leave_one_out)[0, : posterior.setup.n].sum())
 
 
-def _read(path: Path) -> xr.DataTree:
+def read(path: str | os.PathLike[str]) -> xr.DataTree:
+    """The contents of a file that gpzoo wrote, checked against their checksum."""
+    path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the path of a fit saved with fit.save or `gpzoo fit`.")
     try:
@@ -186,13 +214,19 @@ def _read(path: Path) -> xr.DataTree:
     return tree
 
 
-def restore(path: str | os.PathLike[str], model: GP | None) -> tuple[Posterior, Record, xr.DataTree]:
-    """The parts of the `Fit` in this file."""
-    tree = _read(Path(path))
+def restore(tree: xr.DataTree, model: GP | None, path: str | os.PathLike[str]) -> tuple[Posterior, Record, xr.DataTree]:
+    """The parts of the `Fit` that was stored as this tree."""
     try:
         return _restore(tree, model, Path(path))
     except (KeyError, TypeError, IndexError, AttributeError, RecursionError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged: its record cannot be understood ({error!r}).") from None
+
+
+def _sites(own: xr.Dataset, name: str, setup: Setup) -> Sites:
+    """Stored sites, in the solver's order of the rows."""
+    mean, variance = (own[f"{name}_{part}"].values[setup.plan.rows] for part in Sites._fields)
+    mean[~setup.problem.rows.real], variance[~setup.problem.rows.real] = 0.0, IGNORED
+    return Sites(mean, variance)
 
 
 def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior, Record, xr.DataTree]:
@@ -225,12 +259,10 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
     count = max((len(values) for values in draws.values()), default=1)
     theta = setup.layout.flatten([draws[parameter.name] for parameter in setup.learned], (count,))
     functions = Sites(draws["f"], np.ravel(tree["sample_stats/jitter"])) if setup.latent == "mcmc" else None
-    real, (mean, variance) = (
-        setup.problem.rows.real,
-        (own[n].values[setup.plan.rows] for n in ("site_mean", "site_variance")),
-    )
-    mean[~real], variance[~real] = 0.0, IGNORED
-    posterior = Posterior(setup, theta, Sites(mean, variance), functions)
+    posterior = Posterior(setup, theta, _sites(own, "site", setup), functions)
+    if "draws_site_mean" in own:
+        places = posterior.distinct(np.arange(count))[1]
+        posterior.kept_sites = Sites(*(np.moveaxis(part, -1, 0)[places] for part in _sites(own, "draws_site", setup)))
     if saved["first_draw"] is not None and not np.isclose(
         _first_draw(posterior), saved["first_draw"], rtol=1e-4, atol=1e-4
     ):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gpzoo._fit.fitting import check_settings
 from gpzoo._fit.gp import GP
+from gpzoo._fit.settings import check_settings
 from gpzoo._inference.setup import Setup
 
 # The gradients of the marginal likelihood that a typical fit takes, over all its chains or restarts.

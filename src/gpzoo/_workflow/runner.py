@@ -12,7 +12,8 @@ import pandas as pd
 
 from gpzoo._core.errors import InputError
 from gpzoo._fit.gp import GP
-from gpzoo._fit.result import Fit, load
+from gpzoo._fit.loading import load
+from gpzoo._fit.result import Fit
 from gpzoo._runtime.progress import progress_of
 from gpzoo._workflow.report import REPORT_FILES, write_report
 from gpzoo._workflow.report.tables import to_csv

@@ -12,8 +12,8 @@ import pandas as pd
 from gpzoo import kernels, machines, zoo
 from gpzoo._core.errors import FitWarning, InputError, unknown
 from gpzoo._core.version import VERSION
-from gpzoo._fit.fitting import check_settings
 from gpzoo._fit.gp import GP
+from gpzoo._fit.settings import check_settings
 from gpzoo._inference.solvers import HilbertSpace, Inducing
 from gpzoo._workflow.study import data as datasets
 from gpzoo._workflow.study import splits

@@ -1,0 +1,41 @@
+"""`gz.load`: from a file to the fit, or the average of fits, that it holds."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from gpzoo._core.errors import InputError
+from gpzoo._fit.average import Average
+from gpzoo._fit.gp import GP
+from gpzoo._fit.result import Fit
+
+
+def load(path: str | os.PathLike[str], model: GP | Mapping[str, GP] | None = None) -> Any:
+    """Open a saved fit, or a saved average of fits. No stored code is run.
+
+    Args:
+        path: A file that `Fit.save` or `gpzoo fit` wrote, in this or any earlier version.
+        model: The model that was fitted. It is needed only if it holds a function or a class of your own. For an
+            average, give such models by name.
+
+    Returns:
+        The `Fit`, or the average.
+
+    Example:
+        >>> import gpzoo as gz, pathlib, tempfile
+        >>> model = gz.GP(gz.kernels.SquaredExponential(1.0, 1.0), gz.likelihoods.Gaussian(1.0), mean=0.0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gz.fit(model, [0.0], [2.0]).save(pathlib.Path(folder, "fit.nc"))
+        ...     gz.load(pathlib.Path(folder, "fit.nc")).y.tolist()
+        [2.0]
+    """
+    from gpzoo._fit.storage import members, read, restore  # A fit that is never saved need not wait for xarray.
+
+    tree = read(path)
+    if (parts := members(tree)) is None:
+        if isinstance(model, Mapping):
+            raise InputError(f"{path} holds one fit, so it needs one model, not models by name.")
+        return Fit(*restore(tree, model, path))
+    if model is not None and not isinstance(model, Mapping):
+        raise InputError(f"{path} holds an average. Pass its models by name, in a dict with keys from {list(parts)}.")
+    return Average({name: Fit(*restore(part, (model or {}).get(name), path)) for name, part in parts.items()})
