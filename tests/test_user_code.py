@@ -227,6 +227,27 @@ def test_code_that_cannot_be_traced_is_never_taken_to_be_the_same():
     assert fingerprint(model) != fingerprint(model)
 
 
+@pytest.mark.parametrize(
+    "machine",
+    [
+        gz.machines.KernelRidge(FROM_A_GLOBAL),
+        gz.machines.NearestNeighbors(Cosine() + k.Constant(1.0), 1),
+        gz.machines.Perceptron(FROM_A_GLOBAL),
+        gz.machines.Perceptron(lambda x: np.sin(SETTING.w * np.asarray(x))),
+    ],
+    ids=["a function", "a class", "a kernel's features", "features in NumPy"],
+)
+def test_a_fitted_machine_says_that_its_function_changed(machine):
+    set_w(1.0)
+    x, y = X[1:], np.sign(Y[1:])
+    machine.fit(x, y)
+    set_w(2.0)
+    with pytest.raises(gz.InputError, match="has changed since the model was fitted"):
+        machine.predict(x)
+    set_w(1.0)
+    assert np.sign(machine.predict(x)).tolist() == y.tolist()
+
+
 def test_a_machines_fingerprint_follows_its_kernel():
     machine, found = gz.machines.KernelRidge(FROM_A_GLOBAL), []
     for w in (1.0, 2.0, 1.0):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpzoo import kernels, likelihoods
 from gpzoo._core.errors import InputError
+from gpzoo._data.inputs import as_array, refuse_rows
 from gpzoo._fit import fitting
 from gpzoo._fit.gp import GP
 from gpzoo._interop.nested_settings import changed, with_nested
@@ -27,6 +28,14 @@ except ImportError as error:
 __all__ = ["GPClassifier", "GPRegressor"]
 
 _Floats = NDArray[np.float64]
+
+
+def _refuse_masked(values: Any, name: str) -> None:
+    """scikit-learn's checks drop a mask, and would pass on the values that it hides."""
+    is_masked = np.ma.isMaskedArray
+    if is_masked(values) or (isinstance(values, list | tuple) and any(map(is_masked, values))):
+        mask = np.atleast_1d(np.ma.getmaskarray(as_array(values)))
+        refuse_rows(mask.any(axis=tuple(range(1, mask.ndim))), f"{name} is missing (masked)", "Drop or fill them.")
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -78,6 +87,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _inputs(self, x: Any, *, reset: bool) -> Any:
         """Check x. Text and dates skip scikit-learn's check, which wants numbers; gpzoo's own then applies."""
+        _refuse_masked(x, "X")
         if isinstance(x, list | tuple | np.ndarray) and np.size(x) and isinstance(np.asarray(x, object).flat[0], str):
             x = np.asarray(x, object)
             return validate_data(self, x.reshape(len(x), -1), reset=reset, skip_check_array=True)
@@ -90,6 +100,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _targets(self, x: Any, y: Any, dtype: Any) -> NDArray[Any]:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        _refuse_masked(y, "y")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
         check_consistent_length(x, y)
         if len(y) == 1:

@@ -170,8 +170,12 @@ def require_unchanged(tree: Any) -> None:
     """Refuse a tree in which a user's code no longer computes what it did when it was stamped."""
     for part in _parts(tree):
         if (stamp := part._stamp) and stamp.part and part_digest(stamp.part) != stamp.digest:
-            raise InputError(
-                f"Your function in {type(part).__name__} has changed since the model was fitted: it reads a variable, "
-                "an attribute or an array that now has another value, or it draws random numbers. Put the value back, "
-                "or fit again."
-            )
+            raise changed_function(type(part).__name__)
+
+
+def changed_function(owner: str) -> InputError:
+    """The error for a user's code, in the part or machine of this name, that now computes something else."""
+    return InputError(
+        f"Your function in {owner} has changed since the model was fitted: it reads a variable, an attribute or an "
+        "array that now has another value, or it draws random numbers. Put the value back, or fit again."
+    )

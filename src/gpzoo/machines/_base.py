@@ -10,10 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.parameters import Floats
-from gpzoo._data.inputs import refuse_rows
+from gpzoo._core.parameters import Floats, Registry
+from gpzoo._data.inputs import Encoder, as_array, as_frame, refuse_rows
 from gpzoo._interop.nested_settings import changed, with_nested
+from gpzoo._runtime.stamps import holds_user_code, require_unchanged, stamped
 from gpzoo.kernels import Kernel
+from gpzoo.kernels._evaluation import register, with_names, with_unit_amplitudes
 
 _BATCH = 2048
 
@@ -85,6 +87,7 @@ class Examples:
 
     def __init__(self, kernel: Kernel, x: Any) -> None:
         self.kernel, self.x = checked_kernel(kernel), copy.deepcopy(rows(x))
+        self._stamped = _as_it_computes_now(self.kernel, self.x)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -94,11 +97,21 @@ class Examples:
 
     def against(self, x: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """Apply `reduce` to the kernel between x and the examples, in batches of rows so that memory stays bounded."""
+        require_unchanged(self._stamped)
         x = rows(x)
         by_position = getattr(x, "iloc", x)
         batches = (by_position[start : start + _BATCH] for start in range(0, len(x), _BATCH))
         # The examples go first, since the first argument decides how columns and dates are read.
         return np.concatenate([reduce(finite(self.kernel(self.x, batch).T)) for batch in batches])
+
+
+def _as_it_computes_now(kernel: Kernel, x: Any) -> Kernel | None:
+    """The kernel tied to x's columns, with a stamp of what a user's code in it computes. None if it holds none."""
+    if not any(map(holds_user_code, kernel._walk())):
+        return None
+    encoder = Encoder(as_frame(x))
+    bound = register(with_unit_amplitudes(with_names(kernel)), encoder, Registry(), None)
+    return stamped(bound._tabulate(encoder.levels))
 
 
 def checked_kernel(kernel: object) -> Kernel:
@@ -116,7 +129,7 @@ def finite(values: Floats) -> Floats:
 def rows(x: Any) -> Any:
     """Return x as something that has a length and can be sliced."""
     if not isinstance(x, pd.DataFrame | pd.Series | list):
-        x = np.asarray(x)
+        x = as_array(x)
         if x.ndim == 0:
             raise InputError(f"x must have one row for each example, and is {x.tolist()!r}. Put it in a list.")
     if len(x) == 0:
@@ -125,16 +138,18 @@ def rows(x: Any) -> Any:
 
 
 def _column(y: Any, n: int) -> NDArray[Any]:
-    # Through pandas, because NumPy would turn a missing value among words into the word "nan".
-    column = pd.Series(y).to_numpy() if isinstance(y, list) and np.ndim(y) == 1 else np.array(y)
+    column = as_array(y)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
         raise InputError(f"y must be one column, and has the shape {column.shape}.")
     if len(column) != n:
         raise InputError(f"x has {n} rows and y has {len(column)}. They must be equally long.")
+    masked, column = np.ma.getmaskarray(column), np.array(column)
+    if isinstance(y, list | tuple):  # Its items are still objects, and pandas finds their common type.
+        column = pd.Series(column).infer_objects().to_numpy()
     bad = ~np.isfinite(column) if column.dtype.kind == "f" else pd.isna(column)
-    refuse_rows(bad, "y is missing or infinite", "Remove them.")
+    refuse_rows(masked | bad, "y is missing or infinite", "Remove them.")
     return np.asarray(column)
 
 

@@ -10,8 +10,11 @@ import numpy as np
 from gpzoo._core.errors import InputError, listing
 from gpzoo._core.parameters import Floats, Registry, bind
 from gpzoo._data.inputs import Encoder, as_frame, kind_of, refuse_rows
+from gpzoo._runtime.stamps import changed_function
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._binding import bind_kernel, require_all_used
+
+_PROBES = 32
 
 
 def feature_map(features: Callable[[Any], Any] | None, x: Any) -> "_FeatureMap":
@@ -36,8 +39,19 @@ def feature_map(features: Callable[[Any], Any] | None, x: Any) -> "_FeatureMap":
 class _FeatureMap:
     def __init__(self, encoder: Encoder, features: Callable[[Any], Any] | None) -> None:
         self.encoder, self.features = encoder, features
+        # A feature map may be any Python, which JAX need not be able to trace, so a change shows only in its values.
+        self._probe = encoder.frame.iloc[:: max(1, len(encoder.frame) // _PROBES)]
+        self._expected = self._at(self._probe)
 
     def __call__(self, x: Any) -> Floats:
+        found, expected = self._at(self._probe), self._expected
+        if found.shape != expected.shape or (abs(found - expected) > 1e-9 * abs(expected).max(axis=0)).any():
+            raise changed_function("Perceptron")
+        phi = self._at(x)
+        refuse_rows(~np.isfinite(phi).all(axis=1), "A feature is missing or infinite", "Mend the feature map.")
+        return phi
+
+    def _at(self, x: Any) -> Floats:
         frame = self.encoder.align(x)
         matrix, _ = self.encoder.encode(frame)
         with jax.enable_x64(True):
@@ -55,5 +69,4 @@ class _FeatureMap:
         phi = np.asarray(phi, dtype=np.float64)
         if phi.ndim != 2 or len(phi) != len(frame):
             raise InputError(f"features must give an array of shape ({len(frame)}, M), and gave {phi.shape}.")
-        refuse_rows(~np.isfinite(phi).all(axis=1), "A feature is missing or infinite", "Mend the feature map.")
-        return np.asarray(phi)
+        return np.array(phi)
