@@ -46,6 +46,15 @@ def test_a_missing_value_is_refused_with_its_row_however_it_is_marked(case):
         gz.fit(model, values, [0, 1, 1])
 
 
+@pytest.mark.parametrize("case", [case for case in GAPS if "mask" in case and "dates" not in case])
+@pytest.mark.parametrize("learner", [gz.machines.KernelRidge(k.Linear()), gz.machines.Perceptron(), gz.GPRegressor()])
+def test_machines_and_estimators_never_read_what_a_mask_hides(learner, case):
+    x = np.array([[1.0], [2.0], [3.0]])
+    for given in ((x, GAPS[case]), (GAPS[case], [0, 1, 1])):
+        with pytest.raises(gz.InputError, match=r"missing .*in row 1 "):
+            learner.fit(*given)
+
+
 def test_a_mask_that_hides_nothing_changes_nothing():
     training = Training(PLAIN, np.ma.array([1, 2, 3]), np.ma.array([4.0, 5.0, 6.0], mask=False), "exact", "ml2")
     assert (training.encoder.matrix().ravel().tolist(), training.y.tolist()) == ([1, 2, 3], [4, 5, 6])
@@ -119,7 +128,10 @@ def hourly():
 def test_times_without_a_zone_are_read_in_the_zone_of_the_fit(hourly):
     expected = pd.Series(pd.to_datetime(["2021-11-08 05:00Z", "2021-11-07 05:30Z", "2022-03-13 07:00Z"]))
     with pytest.warns(gz.FitWarning, match=f"read in that of the training data, {ZONE}. A time that the clocks repeat"):
-        found = hourly.predict(["2021-11-08", "2021-11-07 01:30", "2022-03-13 02:30"]).to_frame()
+        prediction = hourly.predict(["2021-11-08", "2021-11-07 01:30", "2022-03-13 02:30"])
+    (kept,), found = prediction.warnings, prediction.to_frame()
+    assert kept.startswith('Column "time" has no time zone')
+    assert hourly.predict(expected).warnings == ()
     assert found["time"].tolist() == expected.tolist()
     assert str(found["time"].dt.tz) == ZONE
     pd.testing.assert_frame_equal(found, hourly.predict(expected).to_frame(), check_dtype=False)

@@ -8,6 +8,7 @@ from studies import MODEL, wave, write_study
 
 import gpzoo as gz
 from gpzoo._workflow.study.config import read_config
+from gpzoo._workflow.study.data import axis_record
 from gpzoo._workflow.study.fingerprint import fingerprint
 from gpzoo._workflow.study.plan import make_plan
 
@@ -136,6 +137,19 @@ def test_a_forecast_with_limited_rows_keeps_the_latest(tmp_path):
 def test_the_column_of_a_split_is_not_an_input(tmp_path):
     table = wave().assign(site=list("abcdef") * 6)
     assert list(cells(tmp_path, ('"kfold"', '"grouped"\ncolumn = "site"'), table=table)[0].x) == ["t"]
+
+
+def test_the_readers_choices_reach_the_split_and_every_cell(tmp_path):
+    table = wave().assign(subject=[1, 2, 3] * 12)
+    options = (FILE, f'{FILE}, standardize = true, options = {{ time = "t", number = ["subject"] }}')
+    plan = make_plan(read_config(write_study(tmp_path, options, ("kfold", "forward"), table=table)))
+    assert plan.data[0].time.tolist() == pytest.approx(table["t"].tolist())
+    assert [cell.x.attrs for cell in plan.cells.values()] == [{"time": "t", "number": ["subject"]}] * 3
+
+
+def test_the_figures_get_dates_as_the_local_clock_shows_them():
+    midnights = pd.Series(pd.date_range("2021-03-27", periods=3, tz="Europe/Paris"), name="day")
+    assert axis_record(midnights)["values"] == ["2021-03-27", "2021-03-28", "2021-03-29"]
 
 
 def test_standardizing_leaves_an_exposure_alone(tmp_path):

@@ -115,9 +115,6 @@ def model(name: str | os.PathLike[str]) -> GP:
     return _evaluate(source, str(path))
 
 
-_load_model = model
-
-
 def dataset(name: str) -> Dataset:
     """Load one of the zoo's data sets.
 

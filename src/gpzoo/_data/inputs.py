@@ -1,13 +1,14 @@
 """From the user's x (arrays, Series, DataFrames of numbers, dates and text) to one matrix of floats."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from gpzoo._core.errors import InputError, listing, unknown
+from gpzoo._core.errors import FitWarning, InputError, listing, unknown
 from gpzoo._core.parameters import Floats
 from gpzoo._data.time import SECONDS as SECONDS
 from gpzoo._data.time import TimeReading, in_zone, parse_dates
@@ -203,10 +204,11 @@ class Encoder:
         chosen = self.values if positions is None else [self.values[position] for position in positions]
         return np.column_stack(chosen) if chosen else np.zeros((len(self.frame), 0))
 
-    def align(self, x: Any) -> pd.DataFrame:
+    def align(self, x: Any, doubts: list[str] | None = None) -> pd.DataFrame:
         """New rows under the training names: a DataFrame's columns match by name, an array's by position.
 
-        Dates are put into the time zone of the training rows.
+        Dates are put into the time zone of the training rows. Where that takes a guess it warns, and adds the warning
+        to `doubts`.
         """
         frame, trained = as_frame(x, several_zones=True), list(self.frame.columns)
         needed = [name for name in trained if name not in self.unused()]
@@ -220,18 +222,22 @@ class Encoder:
             frame.columns = trained if frame.shape[1] == len(trained) else needed
         else:
             raise InputError(f"x has {frame.shape[1]} columns, and the training data had {len(trained)}.")
+        doubts = [] if doubts is None else doubts
         for name in dict.fromkeys(feature.name for feature in self.features):
-            frame[name] = self._like_training(frame[name], name).array
+            frame[name] = self._like_training(frame[name], name, doubts).array
+        doubts[:] = dict.fromkeys(doubts)
+        for message in doubts:
+            warnings.warn(message, FitWarning, stacklevel=4)
         return frame
 
-    def _like_training(self, column: pd.Series, name: str) -> pd.Series:
+    def _like_training(self, column: pd.Series, name: str, doubts: list[str]) -> pd.Series:
         """A new column in the form that it had in training, whatever type it came in."""
         trained = self.frame[name]
         expected, given = kind_of(trained), kind_of(column)
         if column.isna().all():
             return column
         if expected == "date" and given in ("date", "text"):
-            return (in_zone if given == "date" else parse_dates)(column, trained.dt.tz, name)
+            return (in_zone if given == "date" else parse_dates)(column, trained.dt.tz, name, doubts)
         if given == expected:
             return column
         if _Feature(name, coded=False) in self.features:

@@ -1,13 +1,12 @@
 """Dates as numbers. A fit decides once, from its training rows, how each date column is read."""
 
-import warnings
 from dataclasses import dataclass
 from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 
-from gpzoo._core.errors import FitWarning, InputError
+from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
 
 _YEAR = 365.2425 * 86400
@@ -66,8 +65,8 @@ def utc_offsets(dates: pd.Series) -> Floats:
     return np.asarray((dates.dt.tz_localize(None) - dates.dt.tz_convert(None)).dt.total_seconds(), float)
 
 
-def in_zone(dates: pd.Series, zone: tzinfo | None, name: str) -> pd.Series:
-    """New dates in the zone of the training column `name`. It warns if only one of the two has a zone."""
+def in_zone(dates: pd.Series, zone: tzinfo | None, name: str, doubts: list[str]) -> pd.Series:
+    """New dates in the zone of the training column `name`. If only one of the two has a zone, `doubts` is told."""
     if (dates.dt.tz is None) == (zone is None):
         return dates if zone is None else dates.dt.tz_convert(zone)
     if zone is None:
@@ -79,11 +78,11 @@ def in_zone(dates: pd.Series, zone: tzinfo | None, name: str) -> pd.Series:
         if (dates.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").isna() & dates.notna()).any():
             message += " A time that the clocks repeat is taken as the first, and one that they skip is moved forward."
     if dates.notna().any():
-        warnings.warn(message, FitWarning, stacklevel=6)
+        doubts.append(message)
     return converted
 
 
-def parse_dates(text: pd.Series, zone: tzinfo | None, name: str) -> pd.Series:
+def parse_dates(text: pd.Series, zone: tzinfo | None, name: str, doubts: list[str]) -> pd.Series:
     """Dates written as ISO 8601 text, in the zone of the training column `name`. Each row may have its own offset."""
     text = text.reset_index(drop=True)
     offsets = text.str.strip().str.extract(r"[T ]\d.*?(Z|[+-][\d:]+)$")[0].fillna("")
@@ -91,4 +90,4 @@ def parse_dates(text: pd.Series, zone: tzinfo | None, name: str) -> pd.Series:
         groups = [pd.to_datetime(rows, format="ISO8601") for _, rows in text.groupby(offsets)]
     except ValueError:
         raise InputError(f'Column "{name}" must hold dates. Write them as 2021-03-04.') from None
-    return pd.concat([in_zone(dates, zone, name) for dates in groups]).sort_index()
+    return pd.concat([in_zone(dates, zone, name, doubts) for dates in groups]).sort_index()

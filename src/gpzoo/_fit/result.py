@@ -238,8 +238,8 @@ class Fit:
             draws: Thin the mixture to this many draws, which is quicker and rougher. By default all are used.
         """
         prediction = Prediction(self._posterior, x, component, draws)
-        prediction.warnings = approximate_solvers.domain_warnings(self._posterior, prediction._x)
-        for message in prediction.warnings:
+        for message in approximate_solvers.domain_warnings(self._posterior, prediction._x):
+            prediction.warnings += (message,)
             warnings.warn(message, FitWarning, stacklevel=2)
         return prediction
 

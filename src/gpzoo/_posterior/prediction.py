@@ -60,12 +60,13 @@ class Prediction:
     def __init__(self, posterior: Posterior, x: Any, component: str | None = None, draws: int | None = None) -> None:
         self._posterior, self._component, self._setup = posterior, component, posterior.setup
         self._draws = posterior.thinned(None if draws is None else whole_number(draws, "draws"))
-        self._frame = self._setup.encoder.align(x)
+        doubts: list[str] = []
+        self._frame = self._setup.encoder.align(x, doubts)
         self._x, self._levels = self._setup.encoder.encode(self._frame)
         self._extra = np.ones(len(self._x)) if component else self._setup.model.likelihood._extras(self._frame)
         select(posterior.problem.kernel, component)
         self._kept: list[_Batch] = []
-        self.warnings: tuple[str, ...] = ()
+        self.warnings: tuple[str, ...] = tuple(doubts)
 
     def __len__(self) -> int:
         return len(self._frame)

@@ -66,8 +66,10 @@ def sole_input(x: pd.DataFrame) -> pd.Series | None:
 
 
 def axis_record(column: pd.Series) -> dict[str, Any]:
-    dates = _is_date(column)
-    values = np.datetime_as_string(column.to_numpy("datetime64[us]"), unit="auto") if dates else column
+    """A column as JSON data for the figures. Dates are as their own zone's clock shows them."""
+    dates, values = _is_date(column), column
+    if dates:
+        values = np.datetime_as_string(column.dt.tz_localize(None).to_numpy("datetime64[us]"), unit="auto")
     return {"name": str(column.name), "dates": dates, "values": values.tolist()}
 
 
@@ -136,7 +138,7 @@ def _simulated(entry: DataEntry, config: Config) -> Data:
     assert entry.inputs is not None
     if entry.split.kind != "kfold" or entry.split.folds is None or not entry.train_rows:
         raise InputError('simulated data needs "train_rows", and a "kfold" split whose folds count the data sets.')
-    model = zoo._load_model(config.model_source(entry.source))
+    model = zoo.model(config.model_source(entry.source))
     rows, train = entry.rows, max(entry.train_rows)
     if train >= rows:
         raise InputError(f"rows = {rows} leaves no row to test beside {train} training rows. Raise it.")
@@ -172,13 +174,15 @@ def _column(x: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _time(entry: DataEntry, x: pd.DataFrame) -> pd.Series | None:
-    dates = [column for column in x if _is_date(x[column])]
+    # The reader's option `time` travels in `x.attrs`.
+    named = x.attrs.get("time")
+    times = [named] if named in x and _is_ordered(x[named]) else [column for column in x if _is_date(x[column])]
     if entry.split.kind != "forward":
-        if len(dates) == 1:
-            return x[dates[0]]
+        if len(times) == 1:
+            return x[times[0]]
         # A lone numeric input may well be time, and treating it so only makes the standard error more careful.
         return sole_input(x.drop(columns=_column(x, entry.split.column).name) if entry.split.column else x)
-    time = _column(x, entry.split.column) if entry.split.column else x[dates[0]] if len(dates) == 1 else sole_input(x)
+    time = _column(x, entry.split.column) if entry.split.column else x[times[0]] if len(times) == 1 else sole_input(x)
     if time is None or not _is_ordered(time):
         raise InputError('a forward split needs a column of dates or numbers. Name it with column = "NAME".')
     return time

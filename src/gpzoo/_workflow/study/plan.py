@@ -88,7 +88,7 @@ class _Planner:
 
                 return suggest(x, y, transform=entry.transform).model
             if entry.source not in self._models:
-                self._models[entry.source] = zoo._load_model(self.config.model_source(entry.source))
+                self._models[entry.source] = zoo.model(self.config.model_source(entry.source))
             model = self._models[entry.source]
             return dataclasses.replace(model, transform=entry.transform) if entry.transform else model
 
@@ -146,7 +146,7 @@ class _Planner:
         number = 0 if j is None else j + 1
         seed = int(np.random.default_rng([self.config.seed, datasets.FITS, number]).integers(2**31))
         self.plan.seeds[f"fold {number}" if number else "all"] = seed
-        meaning = key_of(fingerprint(model), fingerprint(settings))
+        meaning = key_of(fingerprint(model, x), fingerprint(settings))
         cell = Cell(model, settings, *take(train), seed, program=f"{meaning} {x.shape[1]}", fit_file=file)
         if j is not None:
             test = take(data.folds[j].test)
