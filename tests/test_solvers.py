@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import condition, density_and_gradient, differences, log_marginal, squared_exponential, wave
-from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, norm
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
@@ -20,7 +19,6 @@ from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 from gpzoo._fit.fitting import Fitting
 from gpzoo._inference.setup import Setup
-from gpzoo._native import calls as _native
 from gpzoo._posterior.prior import without_y
 from gpzoo._runtime.compiling import compiled
 
@@ -191,86 +189,6 @@ def test_dense_gradient_matches_the_textbook(kind, pure, monkeypatch):
     assert value + 5 * np.log(10) == pytest.approx(textbook(values), abs=1e-8)
     for name, expected in differences(textbook, values).items():
         np.testing.assert_allclose(gradient[name], expected, rtol=1e-6)
-
-
-def test_the_native_exponential_is_right_to_rounding_down_to_underflow():
-    # With K = [[1, c], [c, 1]], no noise and r = (1, 0), α₂/α₁ = −c.
-    def correlation(rate):
-        alpha = _native.squared_exponential(
-            jnp.arange(2.0)[:, None], rate[None], jnp.ones(()), jnp.zeros(2), jnp.eye(2)[0]
-        )[0]
-        return -alpha[1] / alpha[0]
-
-    rates = np.append(np.geomspace(1e-3, 700, 500), [800, 1e300, np.inf, np.nan])
-    with jax.enable_x64(True):
-        found = np.asarray(jax.lax.map(correlation, jnp.asarray(rates)))
-    # Rounding the exponent alone changes the result by its size times ε.
-    assert (np.abs(found[:500] / np.exp(-rates[:500]) - 1) < (4 + rates[:500]) * np.finfo(float).eps).all()
-    np.testing.assert_array_equal(found[500:], [0, 0, 0, np.nan])
-
-
-@pytest.mark.parametrize("pure", ["", "1"])
-def test_native_and_pure_jax_routines_match_numpy(pure, monkeypatch):
-    monkeypatch.setenv("GPZOO_PURE_JAX", pure)
-    column = np.exp(-np.arange(12) / 3) * (np.arange(12) < 9)
-    matrix = column[np.abs(np.arange(9)[:, None] - np.arange(9))]
-    inverse = np.linalg.inv(matrix)
-
-    def routines():
-        upper, solved = _native.cholesky(jnp.triu(matrix) - 0.5 * jnp.eye(9), jnp.full(9, 0.5), jnp.arange(9.0))
-        return (
-            solved,
-            _native.invert(upper)[0],
-            _native.toeplitz(jnp.asarray(column), jnp.asarray(9), jnp.array([2, 8, 12])),
-        )
-
-    with jax.enable_x64(True):
-        program = jax.jit(routines)
-        assert ("gpzoo_toeplitz" in program.lower().as_text()) == (not pure and jax.default_backend() == "cpu")
-        solved, upper, (first, _, log_det, rows) = jax.tree.map(np.asarray, program())
-    np.testing.assert_allclose(solved, inverse @ np.arange(9), atol=1e-12)
-    np.testing.assert_allclose(np.triu(upper), np.triu(inverse), atol=1e-12)
-    np.testing.assert_allclose(first, np.pad(inverse[0], (0, 3)), atol=1e-12)
-    np.testing.assert_allclose(rows, np.pad(inverse[[2, 8]], ((0, 1), (0, 3))), atol=1e-12)
-    assert log_det == pytest.approx(np.linalg.slogdet(matrix)[1])
-
-
-@pytest.mark.parametrize("n", [1, 16, 17, 100, 131])
-def test_the_inverse_by_halves_matches_numpy_at_any_size(n):
-    root = np.random.default_rng(n).normal(size=(n, n))
-    matrix = root @ root.T
-    with jax.enable_x64(True):
-        upper = _native.invert(_native.cholesky(jnp.asarray(matrix), jnp.ones(n), jnp.ones(n))[0])[0]
-        failed = _native.cholesky(jnp.asarray(-matrix), jnp.zeros(n), jnp.ones(n))[1]
-    np.testing.assert_allclose(np.triu(upper), np.triu(np.linalg.inv(matrix + np.eye(n))), atol=1e-12)
-    assert np.isnan(np.asarray(failed)).all()
-
-
-@pytest.mark.parametrize("n", [7, 8, 21, 40])
-def test_a_matrix_of_several_panels_matches_numpy_and_fails_in_any_of_them(n):
-    root, r = np.random.default_rng(n).normal(size=(n, n)), np.arange(float(n))
-    matrix, panel = root @ root.T + np.eye(n), 7
-
-    def factorise(d):
-        arguments = tuple(map(jnp.asarray, (matrix, d, r)))
-        return _native.call("cholesky", _native.portable_cholesky, arguments, {0: 0, 2: 1}, panel)
-
-    with jax.enable_x64(True):
-        upper, solved = factorise(np.zeros(n))
-        inverse = _native.call("invert", _native.portable_invert, (upper,), {0: 0}, panel)[0]
-        failed = [factorise(-1e3 * np.eye(n)[row])[1] for row in (0, n // 2, n - 1)]
-    np.testing.assert_allclose(solved, np.linalg.solve(matrix, r), atol=1e-11)
-    np.testing.assert_allclose(np.triu(inverse), np.triu(np.linalg.inv(matrix)), atol=1e-12)
-    assert np.isnan(np.asarray(failed)).all()
-
-
-@pytest.mark.parametrize("pure", ["", "1"])
-def test_distances_match_scipy(pure, monkeypatch):
-    monkeypatch.setenv("GPZOO_PURE_JAX", pure)
-    a, b = np.split(1e6 + np.random.default_rng(0).normal(size=(167, 5)), [70])
-    with jax.enable_x64(True):
-        squares = np.asarray(_native.distances(jnp.asarray(a), jnp.asarray(b)))
-    np.testing.assert_allclose(squares, cdist(a, b, "sqeuclidean"), rtol=1e-14)
 
 
 def chosen(kernel, x, likelihood=None, solver="auto"):
@@ -459,3 +377,33 @@ def test_a_batch_of_values_equals_the_density_that_has_a_gradient(solver, kernel
     problem = Setup(gz.GP(kernel, mean=0), x, np.sin(x), "exact", "ml2").solved_by(solver).problem
     thetas = np.random.default_rng(0).uniform(0.2, 2, (5, 3))
     np.testing.assert_allclose(*compiled(partial(_densities), problem)(thetas), rtol=1e-10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rough", "fine"), [(gz.HilbertSpace(60), gz.HilbertSpace(400)), (gz.Inducing(25), gz.Inducing(250))], ids=repr
+)
+def test_an_approximation_warns_if_and_only_if_its_latent_sd_is_off(rough, fine):
+    x, y = wave(2000, noise=0.1)
+    model, new = gz.GP(k.Matern(1.0, 2.0, 1.5), lk.Gaussian(0.1), mean=0), np.linspace(1, 9, 50)
+    exact = gz.fit(model, x, y).predict(new).latent_sd
+    with pytest.warns(gz.FitWarning, match="variance left out, as a share of the posterior's"):
+        fit = gz.fit(model, x, y, solver=rough)
+    with pytest.warns(gz.FitWarning, match="leaves out a variance"):
+        assert np.abs(fit.predict(new).latent_sd / exact - 1).max() > 0.1
+    fit = gz.fit(model, x, y, solver=fine)
+    assert not fit.warnings + fit.predict(new).warnings
+    np.testing.assert_allclose(fit.predict(new).latent_sd, exact, rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [k.SquaredExponential(1.0, 0.05), *(k.Matern(1.0, 0.1, nu) for nu in (0.5, 1.5, 2.5)), k.Periodic(1.0, 0.1, 1.0)],
+    ids=repr,
+)
+def test_a_series_states_the_variance_that_it_lacks_far_from_its_walls(kernel):
+    def both(kernel):
+        width, x = jnp.ones(1), jnp.linspace(-0.2, 0.2, 201)[:, None]
+        return kernel._series_tail(width, 15), 1 - (kernel._series(x, width, 15) ** 2).sum(1).mean()
+
+    np.testing.assert_allclose(*compiled(both, kernel)(), rtol=0.02)

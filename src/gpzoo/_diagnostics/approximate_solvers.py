@@ -18,6 +18,8 @@ from gpzoo._runtime.compiling import compiled
 from gpzoo.kernels import Kernel
 
 _KERNEL_ERROR = 0.02
+_LEFT_OUT = 0.1
+"""Leaving out this share of the posterior variance moves a latent sd by about 5%."""
 
 
 def _misfit(problem: Problem, theta: Array, sites: Sites) -> tuple[Array, Array]:
@@ -26,6 +28,24 @@ def _misfit(problem: Problem, theta: Array, sites: Sites) -> tuple[Array, Array]
     sites = method.given(sites)
     alpha = method.covariance.factor(sites.variance).solve(sites.mean - method.mean)
     return alpha * jnp.sqrt(sites.variance), method.total(method.covariance.unexplained / sites.variance)
+
+
+def _left_out_shares(problem: Problem, theta: Array, sites: Sites, x: Array) -> Array:
+    method = problem.at(problem.layout.values(theta))
+    variance = method.predictor(method.given(sites))(method.kernel, x, False)[1]
+    return problem.solver.left_out(method.covariance, x) / jnp.maximum(variance, 1e-300)
+
+
+def _probes(x: Floats) -> Floats:
+    """A fixed number of rows that stand for x: those at the ends of each column, and an even sample."""
+    return x[np.concatenate([x.argmin(0), x.argmax(0), np.linspace(0, len(x) - 1, 256).astype(int)])]
+
+
+def _left_out(posterior: Posterior, x: Floats) -> Floats:
+    """Across x, the variance that the approximation leaves out as a share of the posterior's, at a central draw."""
+    theta = posterior.theta
+    draw = int((np.abs(theta - np.median(theta, axis=0)) / (theta.std(0) + 1e-300)).sum(1).argmin())
+    return np.asarray(compiled(_left_out_shares, posterior.problem)(theta[draw], posterior.sites(draw), _probes(x)))
 
 
 def _kernel_errors(kernel: Kernel, x: Array) -> Array:
@@ -37,8 +57,7 @@ def _kernel_errors(kernel: Kernel, x: Array) -> Array:
 
 def _series_error(posterior: Posterior, x: Floats) -> float:
     kernel = bind(posterior.problem.kernel, posterior.setup.layout.values(np.median(posterior.theta, axis=0)))
-    ends = np.concatenate([x.argmin(0), x.argmax(0), np.linspace(0, len(x) - 1, 256).astype(int)])
-    return float(compiled(_kernel_errors, kernel)(x[ends]).max())
+    return float(compiled(_kernel_errors, kernel)(_probes(x)).max())
 
 
 def _neighbour_correlation(x: Floats, residuals: Floats) -> tuple[float, int]:
@@ -51,6 +70,7 @@ def _neighbour_correlation(x: Floats, residuals: Floats) -> tuple[float, int]:
 
 
 def feature_checks(posterior: Posterior) -> list[Check]:
+    """The checks on a fit by an approximate solver. They warn, and do not decide whether it is trusted."""
     setup, draw = posterior.setup, len(posterior) // 2
     x = setup.encoder.matrix()
     residuals, missed = compiled(_misfit, posterior.problem)(posterior.theta[draw], posterior.sites(draw))
@@ -58,7 +78,14 @@ def feature_checks(posterior: Posterior) -> list[Check]:
     correlation, count = _neighbour_correlation(x, setup.in_row_order(residuals))
     too_few = "The features are too few for the lengthscales of these data. Raise m."
     checks = [
-        at_most("correlation of neighbouring residuals", correlation, max(0.15, 4.5 / np.sqrt(count)), too_few, False)
+        at_most("correlation of neighbouring residuals", correlation, max(0.15, 4.5 / np.sqrt(count)), too_few, False),
+        at_most(
+            "variance left out, as a share of the posterior's",
+            _left_out(posterior, x).mean(),
+            _LEFT_OUT,
+            "The features are too few for so much data, so the function's sd is not right. Raise m.",
+            False,
+        ),
     ]
     if isinstance(setup.asked, HilbertSpace):
         advice = (
@@ -72,6 +99,20 @@ def feature_checks(posterior: Posterior) -> list[Check]:
 
 
 def domain_warnings(posterior: Posterior, x: Floats) -> tuple[str, ...]:
+    """What an approximate solver gets wrong when it predicts at x."""
+    if isinstance(posterior.setup.asked, str):
+        return ()
+    if beyond := _beyond_the_domain(posterior, x):
+        return (beyond,)
+    if (share := _left_out(posterior, x).max()) > _LEFT_OUT:
+        return (
+            f"At some inputs the approximation leaves out a variance {share:.2g} times the posterior's, so the "
+            "function's sd is not right there. Raise m, or use an exact solver.",
+        )
+    return ()
+
+
+def _beyond_the_domain(posterior: Posterior, x: Floats) -> str:
     setup = posterior.setup
     outside: Any = np.zeros(len(x), bool)
     if isinstance(setup.asked, HilbertSpace):
@@ -80,14 +121,14 @@ def domain_warnings(posterior: Posterior, x: Floats) -> tuple[str, ...]:
                 outside |= part.outside(x)
         near_edge = _series_error(posterior, x) > _KERNEL_ERROR + _series_error(posterior, setup.encoder.matrix())
         if outside.any() or near_edge:
-            return ("Some inputs lie outside the features' domain or near its edge, and are wrong. Raise boundary.",)
-    elif not isinstance(setup.asked, str):
+            return "Some inputs lie outside the features' domain or near its edge, and are wrong. Raise boundary."
+    else:
         numeric = [i for i, feature in enumerate(setup.encoder.features) if not feature.coded]
         trained = setup.encoder.matrix(numeric)
         low, high = trained.min(0), trained.max(0)
         outside = (np.abs(x[:, numeric] - (low + high) / 2) > 0.6 * (high - low)).any(1)
         if outside.any():
             return (
-                f"{outside.sum()} inputs lie outside the domain of the inducing points, so they are predicted roughly.",
+                f"{outside.sum()} inputs lie outside the domain of the inducing points, so they are predicted roughly."
             )
-    return ()
+    return ""

@@ -1,1 +1,5 @@
-"""The inner loops that are compiled to machine code, each with a twin in pure JAX."""
+"""The inner loops that are compiled to machine code.
+
+`code` is a small compiler on LLVM, `frame` lets XLA call what it makes, and `calls` registers and checks each routine.
+Every other module holds routines, each beside a twin in pure JAX that serves other devices and stands in on failure.
+"""

@@ -1,177 +1,99 @@
-"""The inner loops and factorisations, each as a native routine for the CPU and in pure JAX for every other device."""
+"""Calling a native routine from JAX, once it has been seen to work on this machine."""
 
+import ctypes
 import functools
 import os
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.scipy.linalg import cho_solve
 
-_registering = threading.Lock()
+from gpzoo._core.errors import FitWarning
+from gpzoo._native.frame import Handler
 
+Trial: TypeAlias = tuple[Sequence[Any], Sequence[Any]]
+"""Small arguments, and the results that they must give. NaN stands for an entry that is left undefined."""
 
-@functools.cache
-def _register(target: str, name: str, *sizes: Any) -> Any:
-    """The handler, which must outlive every program that calls it, or None if this XLA will not have it."""
-    if sys.maxsize < 2**32 or sys.byteorder != "little":
-        return None
-    from gpzoo._native import routines  # LLVM is loaded only if a routine is needed.
-
-    handler = routines.handler(name, *sizes)
-    try:
-        jax.devices("cpu")  # Once the backend is up, XLA checks the handler's version here and not later.
-        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
-    except RuntimeError:
-        return None
-    return handler
+_registering = threading.RLock()
+_handlers: dict[str, Any] = {}
+"""The machine code of each routine that has been loaded, which must outlive every program that calls it."""
+_failures: list[str] = []
 
 
 def backend() -> str:
     """What the inner loops run on in this process: "native" or "jax"."""
-    return "jax" if os.environ.get("GPZOO_PURE_JAX") or jax.default_backend() != "cpu" else "native"
+    asked = os.environ.get("GPZOO_PURE_JAX", "").strip().lower() not in ("", "0", "false", "no", "off")
+    suits = sys.maxsize > 2**32 and sys.byteorder == "little" and jax.default_backend() == "cpu"
+    return "native" if suits and not asked and not _failures else "jax"
 
 
-def call(
-    name: str,
-    portable: Callable[..., Any],
-    args: tuple[Array, ...],
-    in_place: dict[int, int],
-    *sizes: int | tuple[int, ...],
-    scratch: int = 0,
-) -> Any:
-    """The routine of this name, compiled for these sizes, or where it cannot run its twin `portable`.
+@dataclass(frozen=True)
+class Routine:
+    """A function of float64 arrays, as machine code for the CPU and as a twin in pure JAX.
 
-    A routine that needs working memory gets `scratch` numbers, as one more result.
+    XLA calls the machine code directly. It holds no GIL, works in XLA's own buffers, and unlike a Python callback it
+    lets the compiled program be cached on disk.
     """
-    target = "_".join(["gpzoo", name, *map(str, sizes)])
-    shapes = jax.eval_shape(portable, *args)
-    with _registering:
-        usable = not os.environ.get("GPZOO_PURE_JAX") and _register(target, name, len(args), len(shapes), *sizes)
-    if not usable:
-        return portable(*args)
-    # The routines read raw float64 memory.
-    assert all(arg.dtype == jnp.float64 for arg in args)
-    results = (*shapes, jax.ShapeDtypeStruct((scratch,), jnp.float64)) if scratch else shapes
-    routine: Any = jax.ffi.ffi_call(target, results, vmap_method="broadcast_all", input_output_aliases=in_place)
-    return jax.lax.platform_dependent(*args, cpu=lambda *a: tuple(routine(*a, 0.0))[: len(shapes)], default=portable)
 
+    name: str
+    """Routines of one name share their machine code, so the name includes any size that is compiled in."""
+    write: Callable[[Handler], None]
+    twin: Callable[..., Any]
+    trial: Callable[[], Trial]
+    """The twin's formula on a small case. It is in NumPy, because compiling the twin would delay every first fit."""
+    scratch: Callable[..., int] = lambda *_: 0
+    """From the arguments to how many numbers of working memory the machine code needs."""
+    in_place: dict[int, int] = field(default_factory=dict)
+    """For each argument that is overwritten, the result that takes its memory."""
 
-def blank(v: Array) -> Array:
-    """A square matrix of v's length, whose entries are undefined."""
-    matrix: Array = call("blank", lambda v: (jnp.zeros((len(v), len(v))),), (v,), {})[0]
-    return matrix
+    def __call__(self, *args: Array) -> Any:
+        if not self._is_loaded():
+            return self.twin(*args)
+        assert all(arg.dtype == np.float64 for arg in args)  # The routines read raw memory.
+        native = functools.partial(self._run, jax.eval_shape(self.twin, *args))
+        return jax.lax.platform_dependent(*args, cpu=native, default=self.twin)
 
+    def _run(self, like: Sequence[Any], *args: Array) -> tuple[Array, ...]:
+        shapes = [*map(np.shape, like), (self.scratch(*args),)]
+        results = [jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes]
+        call = jax.ffi.ffi_call(
+            f"gpzoo_{self.name}", results, vmap_method="broadcast_all", input_output_aliases=self.in_place
+        )
+        return tuple(call(*args, 0.0))[:-1]  # `Handler.problems` reads the batch's shape from the last argument.
 
-def portable_distances(a: Array, transposed: Array) -> tuple[Array]:
-    squares = [(left[:, None] - right) ** 2 for left, right in zip(a.T, transposed, strict=True)]
-    return (sum(squares[1:], squares[0]),)
+    def _is_loaded(self) -> bool:
+        with _registering:
+            if backend() == "native" and self.name not in _handlers:
+                try:
+                    self._load()
+                except (ArithmeticError, ImportError, OSError, RuntimeError) as error:
+                    _failures.append(self.name)
+                    message = (
+                        f'The native routine "{self.name}" does not work on this machine ({error}). Pure JAX is used '
+                        "from now on, which gives the right results more slowly. GPZOO_PURE_JAX=1 skips the attempt."
+                    )
+                    warnings.warn(message, FitWarning, stacklevel=2)
+            return backend() == "native"
 
-
-def distances(a: Array, b: Array) -> Array:
-    """Squared distances between rows, by exact differences. XLA's own loop for them does not vectorise well."""
-    if a.dtype == b.dtype == jnp.float64 and a.shape[1] > 2 and min(len(a), len(b)) >= 64:
-        return jnp.asarray(call("distances", portable_distances, (a, b.T), {}, a.shape[1])[0])
-    return portable_distances(a, b.T)[0]
-
-
-def portable_cholesky(matrix: Array, d: Array, r: Array) -> tuple[Array, Array]:
-    lower = jax.lax.linalg.cholesky(matrix.T + jnp.diag(d), symmetrize_input=False)
-    return lower.T, cho_solve((lower, True), r)
-
-
-def cholesky(matrix: Array, d: Array, r: Array) -> tuple[Array, Array]:
-    """U with UᵀU = matrix + diag(d), and the solve with r. Lower triangles are ignored, and are left undefined."""
-    upper, solved = call("cholesky", portable_cholesky, (matrix, d, r), {0: 0, 2: 1})
-    return upper, solved
-
-
-def portable_invert(upper: Array) -> tuple[Array, Array]:
-    return cho_solve((upper.T, True), jnp.eye(len(upper))), jnp.diag(upper)
-
-
-def invert(upper: Array) -> tuple[Array, Array]:
-    """The upper triangle of (UᵀU)⁻¹, and U's diagonal, which would otherwise keep U from being overwritten."""
-    inverse, pivots = call("invert", portable_invert, (upper,), {0: 0})
-    return inverse, pivots
-
-
-def _portable_squared_exponential(
-    columns: Array, rates: Array, variance: Array, d: Array, r: Array
-) -> tuple[Array, ...]:
-    squares = [(x[:, None] - x) ** 2 for x in columns]
-    matrix = variance * jnp.exp(-sum(rate * square for rate, square in zip(rates, squares, strict=True)))
-    upper, alpha = portable_cholesky(matrix, d, r)
-    inverse, pivots = portable_invert(upper)
-    weights = 0.5 * (alpha[:, None] * alpha - inverse) * matrix
-    return alpha, pivots, jnp.diag(inverse), weights.sum(), jnp.stack([(weights * square).sum() for square in squares])
-
-
-def squared_exponential(x: Array, rates: Array, variance: Array, d: Array, r: Array) -> Any:
-    """The parts of a log density and its gradient, as `routines.squared_exponential` describes them."""
-    arguments = (x.T, rates, variance, d, r)
-    return call("squared_exponential", _portable_squared_exponential, arguments, {}, len(rates), scratch=len(x) ** 2)
-
-
-def squared_exponential_value(x: Array, rates: Array, variance: Array, d: Array, r: Array) -> Any:
-    """α and the pivots alone."""
-    arguments = (x.T, rates, variance, d, r)
-    twin = lambda *a: _portable_squared_exponential(*a)[:2]  # noqa: E731
-    return call("squared_exponential_value", twin, arguments, {}, len(rates), scratch=len(x) ** 2)
-
-
-def _shifted(v: Array) -> Array:
-    return jnp.concatenate([jnp.zeros(1), v[:-1]])
-
-
-def _durbin(column: Array, m: Array, y: Array, cells: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-    """The last filters and variance, then for each cell its variance, its error and its filter's entries at `cells`."""
-    tail, unit, at = jnp.append(column[1:], 0.0), jnp.zeros_like(column).at[0].set(1.0), cells.astype(int)
-
-    def step(carry: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-        forward, backward, variance = carry
-        moves = (k > 0) & (k < m)
-        reflection = jnp.where(moves, -(backward * tail).sum() / variance, 0.0)
-        backward = jnp.where(moves, _shifted(backward), backward)
-        forward, backward = forward + reflection * backward, backward + reflection * forward
-        variance *= (1 - reflection) * (1 + reflection)
-        found = (variance, (backward * y).sum(), jnp.take(backward, at, mode="fill", fill_value=0.0))
-        return (forward, backward, variance), tuple(map(jnp.where, [k < m] * 3, found, (1.0, 0.0, 0.0)))
-
-    return jax.lax.scan(step, (unit, unit, column[0]), jnp.arange(len(column)))
-
-
-def _portable_toeplitz(column: Array, m: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
-    (forward, backward, error), (variances, *_) = _durbin(column, m, column, cells)
-    log_det = jnp.log(variances).sum()
-    inside = jnp.arange(len(column)) < m
-    first, last = forward / error, inside * _shifted(backward) / error
-
-    def trench(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        row = inside * _shifted(carry[0]) + error * (first[i] * first - last[i] * last)
-        return row, carry[1].at[jnp.where((cells == i).any(), jnp.argmax(cells == i), len(cells))].set(row, mode="drop")
-
-    blank = (jnp.zeros_like(column), jnp.zeros((len(cells), len(column))))
-    return first, last, log_det, jax.lax.fori_loop(0, m.astype(int), trench, blank)[1]
-
-
-def toeplitz(column: Array, m: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
-    """The inverse of a Toeplitz matrix, as `routines.toeplitz` describes it."""
-    first, last, log_det, rows = call(
-        "toeplitz", _portable_toeplitz, (column, m * 1.0, cells * 1.0), {}, scratch=2 * len(column)
-    )
-    return first, last, log_det, rows
-
-
-def _portable_innovations(column: Array, m: Array, y: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
-    (forward, _, _), (variances, errors, units) = _durbin(column, m, y, cells)
-    return variances, errors, units.T, forward
-
-
-def innovations(column: Array, m: Array, y: Array, cells: Array) -> Any:
-    """The one-step prediction errors under a Toeplitz covariance, as `routines.innovations` describes them."""
-    return call("innovations", _portable_innovations, (column, m * 1.0, y, cells * 1.0), {}, scratch=2 * len(column))
+    def _load(self) -> None:
+        """Compile the routine, hand it to XLA, and run its trial there as a batch of two."""
+        (args, expected), code = self.trial(), Handler()
+        for _ in code.problems(len(args), len(expected)):
+            self.write(code)
+        address, owner = code.compile()
+        function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(address)
+        _handlers[self.name] = function, owner
+        jax.ffi.register_ffi_target(f"gpzoo_{self.name}", jax.ffi.pycapsule(function), platform="cpu")
+        batch = [np.array([arg, arg], float) for arg in args]
+        with jax.enable_x64(True):
+            # Compiling ahead of time keeps the trial out of whatever program is being traced.
+            found = jax.jit(jax.vmap(functools.partial(self._run, expected))).lower(*batch).compile()(*batch)
+        for result, right in zip(found, expected, strict=True):
+            if not (np.isclose(np.asarray(result), right, rtol=1e-9, atol=1e-11) | np.isnan(right)).all():
+                raise ArithmeticError("it gave a wrong result on a small trial")

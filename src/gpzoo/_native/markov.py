@@ -4,11 +4,18 @@ The kernel of order p, with ν = p − ½, has the state (f, f'/λ, …) of leng
 so over a step Δ the state moves by exp(−s) Σ sʲ Nʲ / j!, where s = λΔ and j < p.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from numpy.typing import NDArray
+
+Orders = tuple[tuple[int, ...], ...]
+"""The orders of the kernels in each block of the state."""
 
 _NILPOTENT: dict[int, list[list[float]]] = {
     1: [[0.0]],
@@ -41,3 +48,63 @@ def series(order: int) -> NDArray[np.float64]:
 def drift(order: int) -> NDArray[np.float64]:
     """N − I, the drift at unit rate."""
     return np.asarray(_NILPOTENT[order] - np.eye(order))
+
+
+def transitions(orders: Orders, rates: Array, steps: Array) -> Array:
+    """The matrix that moves the state over each step."""
+
+    def matern(order: int, s: Array) -> Array:
+        # As a sum of broadcast terms, the gradient of this series would cost more than the filter's.
+        return jnp.tensordot(jnp.stack([jnp.exp(-s) * s**j for j in range(order)]), series(order), (0, 0))
+
+    rate = iter(rates)
+    factors = [[matern(order, next(rate) * steps) for order in block] for block in orders]
+    blocks = [functools.reduce(jax.vmap(jnp.kron), each) for each in factors]
+    return jnp.asarray(jax.vmap(jax.scipy.linalg.block_diag)(*blocks))
+
+
+# Products of tiny matrices are written out, so that XLA fuses each step into one loop.
+def apply(a: Array, v: Array) -> Array:
+    return (a * v[..., None, :]).sum(-1)
+
+
+def product(a: Array, b: Array) -> Array:
+    return (a[:, :, None] * b).sum(1)
+
+
+def sandwich(a: Array, middle: Array) -> Array:
+    return (product(a, middle)[:, None] * a).sum(-1)
+
+
+class Filter:
+    """The Kalman filter, for noise of variance d. h reads f from the state, and g is the state's covariance with f."""
+
+    explained: Array
+    """For each row, how much of the state's prior covariance it and the earlier rows explain."""
+    gains: Array
+    variances: Array
+    """The variance of each row's innovation: its error when predicted from the earlier rows."""
+
+    def __init__(self, moves: Array, h: Array, g: Array, d: Array) -> None:
+        self.transitions, self.h = moves, h
+
+        def step(explained: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
+            explained = sandwich(row[0], explained)
+            cross = g - apply(explained, self.h)
+            variance = (self.h * cross).sum() + row[1]
+            explained += cross[:, None] * cross / variance
+            return explained, (explained, cross / variance, variance)
+
+        start = jnp.zeros((len(g), len(g)))
+        _, (self.explained, self.gains, self.variances) = jax.lax.scan(step, start, (self.transitions, d))
+
+    def filter(self, r: Array) -> tuple[Array, Array]:
+        """The filtered states, and the innovations."""
+
+        def step(state: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+            state = apply(row[0], state)
+            innovation = row[2] - (self.h * state).sum()
+            state += row[1] * innovation
+            return state, (state, innovation)
+
+        return jax.lax.scan(step, jnp.zeros_like(self.h), (self.transitions, self.gains, r))[1]

@@ -150,7 +150,8 @@ class Kernel(Parametric):
 
         - `_markov()`: the blocks of a state-space model, or None;
         - `_series(x, half_width, m)`: features that approximate the kernel, for x measured from the centre of a box;
-        - `_repeats`: whether that is a Fourier series, which holds beyond the box but serves one column only;
+        - `_series_tail(half_width, m)`: the share of the variance at frequencies too high for that series;
+        - `_repeats`: whether it is a Fourier series, which holds beyond the box but serves one column only;
         - `_gaussian_form(x)`: (X, w, v) such that k = v exp(−Σ w (X − X')²), or None;
         - `_distributes`: whether a rule distributes over sums, so that a term within it is a component of the whole.
         """

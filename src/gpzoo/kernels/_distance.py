@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gpzoo._native import calls as _native
+from gpzoo._native.distances import distances
 
 UNROLLED = 16
 
@@ -12,7 +12,7 @@ UNROLLED = 16
 @jax.custom_jvp
 def _between(a: Array, b: Array) -> Array:
     if a.shape[1] <= UNROLLED:
-        return _native.distances(a, b)
+        return distances(a, b)
     size = (a**2).sum(1)[:, None] + (b**2).sum(1)
     square = size - 2 * a @ b.T
     # Below its own rounding a distance is zero; a rough kernel would magnify what is left.

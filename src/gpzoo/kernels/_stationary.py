@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -83,6 +84,10 @@ class Radial(_Scaled):
         """Return the variance at each row of x, without white noise."""
         return jnp.full(len(x), self.amplitude**2 * self.profile(jnp.zeros((1, 1)))[0])
 
+    def _cutoff(self, half_width: Array, m: int) -> Array:
+        """For each column, the frequency at unit lengthscale beyond which m sines hold nothing."""
+        return (m + 0.5) * jnp.pi / 2 * jnp.asarray(self.lengthscale) / half_width
+
     def _sines(self, x: Array, half_width: Array, m: int, log_spectrum: Callable[[Array, int], Array]) -> Array:
         """The Laplacian's eigenfunctions on a box, weighted by the root of the spectral density.
 
@@ -124,6 +129,9 @@ class SquaredExponential(Radial):
 
     def _series(self, x: Array, half_width: Array, m: int) -> Array:
         return self._sines(x, half_width, m, lambda square, d: (d * math.log(2 * math.pi) - square) / 2)
+
+    def _series_tail(self, half_width: Array, m: int) -> Array:
+        return jnp.asarray(jax.scipy.special.erfc(self._cutoff(half_width, m) / math.sqrt(2)).sum())
 
     def _gaussian_form(self, x: Array) -> tuple[Array, Array, Array] | None:
         if not 0 < len(self._positions) <= UNROLLED:
@@ -176,6 +184,12 @@ class Matern(Radial):
             return normaliser - (nu + d / 2) * jnp.log1p(square / (2 * nu))
 
         return self._sines(x, half_width, m, log_spectrum)
+
+    def _series_tail(self, half_width: Array, m: int) -> Array:
+        # Along each column the spectrum is Student's t with 2ν degrees of freedom, whose tails have a closed form.
+        angle = jnp.arctan(math.sqrt(2 * self.nu) / self._cutoff(half_width, m))
+        series = 0.0 if self.nu == 0.5 else 1.0 if self.nu == 1.5 else 1 + 2 / 3 * jnp.sin(angle) ** 2
+        return 2 / jnp.pi * (angle - series * jnp.sin(2 * angle) / 2).sum()
 
     def _markov(self) -> list[Block]:
         lengthscale = self.lengthscale[0] if shape_of(self.lengthscale) else self.lengthscale
@@ -293,6 +307,9 @@ class Periodic(_Scaled):
         weights = self.amplitude * jnp.sqrt(jnp.maximum(coefficients, 1e-15))
         angles = 2 * jnp.pi * x / jnp.asarray(self.period) * orders
         return jnp.hstack([weights * jnp.cos(angles), (weights * jnp.sin(angles))[:, 1:]])
+
+    def _series_tail(self, half_width: Array, m: int) -> Array:
+        return 1 - (self._evolve(amplitude=1.0)._series(jnp.zeros((1, 1)), half_width, m) ** 2).sum()
 
     def _default_prior(self, argument: str, kind: str, x: Floats) -> dist.Distribution:
         if argument == "lengthscale":

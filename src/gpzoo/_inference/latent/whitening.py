@@ -16,6 +16,7 @@ from gpzoo._inference.latent.base import Inference, Method, Rows, Sites
 from gpzoo._inference.solvers.base import Predictor, by_row, constant
 from gpzoo._inference.solvers.dense import log_determinant
 from gpzoo._inference.solvers.features import FeatureCovariance
+from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._algebra import has_white
 
@@ -30,7 +31,7 @@ def prior_root(kernel: Kernel, x: Array, real: Array, differentiable: bool = Fal
 
     def factor(level: Array, matrix: Array, variance: Array, nugget: Array) -> Array:
         added = nugget + jnp.asarray(_JITTERS)[level] * variance
-        return jax.lax.linalg.cholesky(matrix + jnp.diag(added), symmetrize_input=False)
+        return lower_cholesky(matrix + jnp.diag(added))
 
     def failed(state: tuple[Array, Array]) -> Array:
         pivots = jnp.diag(state[1])
@@ -66,7 +67,7 @@ def whiten(method: Method, sites: Sites) -> Whitened:
     # Factorising in reverse order makes A the posterior's own Cholesky factor, which changes least as θ moves.
     flipped = lower[:, ::-1]
     scaled = flipped / jnp.sqrt(sites.variance)[:, None]
-    inner = jax.lax.linalg.cholesky(scaled.T @ scaled + jnp.eye(lower.shape[1]), symmetrize_input=False)
+    inner = lower_cholesky(scaled.T @ scaled + jnp.eye(lower.shape[1]))
     root = solve_triangular(inner, flipped.T, lower=True)[::-1].T
     residual = sites.mean - method.mean
     weighted = residual / by_row(sites.variance, residual)

@@ -17,6 +17,7 @@ from gpzoo._core.parameters import Floats, whole_number
 from gpzoo._data.inputs import column_spread
 from gpzoo._inference.solvers.base import Covariance, Plan, Request, Solver
 from gpzoo._inference.solvers.features import FeatureCovariance, FeatureSpace, feature_count, feature_plan, own_features
+from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._base import MOST_FEATURES
 
@@ -123,7 +124,7 @@ class InducingPoints(Solver):
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         # A little noise on the inducing values keeps the factor stable, and leaves the bound a bound.
         gram = kernel._gram(self.points, self.points)
-        lower = jnp.linalg.cholesky(gram + 1e-9 * jnp.diag(gram).mean() * jnp.eye(len(gram)))
+        lower = lower_cholesky(gram + 1e-9 * jnp.diag(gram).mean() * jnp.eye(len(gram)))
         whiten = solve_triangular(lower, jnp.eye(len(gram)), lower=True).T
 
         def basis(part: Kernel, rows: Array) -> Array:
@@ -133,12 +134,28 @@ class InducingPoints(Solver):
         covariance.unexplained = jnp.maximum(covariance.diagonal - (covariance.phi**2).sum(1), 0.0)
         return covariance
 
+    def left_out(self, covariance: Any, x: Array) -> Array:
+        kernel: Kernel = covariance.kernel
+        return jnp.asarray(kernel._diagonal(x) - (covariance.basis(kernel, x) ** 2).sum(1))
+
 
 class HilbertFeatures(FeatureSpace):
     """The feature solver on a kernel that `expand` has rewritten."""
 
     name: ClassVar[str] = "hilbert_space"
     has_weights: ClassVar[bool] = False
+
+    def left_out(self, covariance: Any, x: Array) -> Array:
+        # A series also lacks variance because it is pinned to zero at the walls of its box. That part is smooth, so the
+        # data make up for it, and it is not counted here.
+        def unexpanded(part: Kernel, truncated: bool) -> Kernel:
+            if not isinstance(part, Expansion):
+                return part._map(lambda child: unexpanded(child, truncated))
+            kept = jnp.maximum(1 - part.exact._series_tail(part.half_width, part.m), 0.0) if truncated else 1.0
+            exact: Kernel = part.exact._evolve(amplitude=part.exact.amplitude * jnp.sqrt(kept))
+            return exact
+
+        return unexpanded(covariance.kernel, False)._diagonal(x) - unexpanded(covariance.kernel, True)._diagonal(x)
 
 
 class Expansion(Kernel):

@@ -179,6 +179,10 @@ class Solver(Node):
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         raise NotImplementedError
 
+    def left_out(self, covariance: Covariance, x: Array) -> Array:
+        """At each row of x, the prior variance that an approximation cannot learn about from any data."""
+        return jnp.zeros(len(x))
+
     @classmethod
     def offer(cls, request: "Request") -> "Plan | Refusal":
         """How an exact solver would serve this request and at what cost, or why it cannot."""

@@ -25,7 +25,9 @@ from gpzoo._inference.solvers.base import (
     gaussian,
     with_gradient,
 )
-from gpzoo._native import calls as _native
+from gpzoo._native.cholesky import cholesky, invert
+from gpzoo._native.memory import blank
+from gpzoo._native.squared_exponential import squared_exponential
 from gpzoo.kernels import Kernel
 
 _TILE = 128
@@ -39,7 +41,7 @@ def log_determinant(pivots: Array, variance: Array) -> Array:
 class Cholesky(Factor):
     def __init__(self, matrix: Array, d: Array, differentiable: bool) -> None:
         self.differentiable = differentiable
-        self.upper, _ = (_native.portable_cholesky if differentiable else _native.cholesky)(matrix, d, d)
+        self.upper, _ = (cholesky.twin if differentiable else cholesky)(matrix, d, d)
         self.log_det = log_determinant(jnp.diag(self.upper), jnp.diag(matrix))
 
     def solve(self, v: Array) -> Array:
@@ -49,17 +51,17 @@ class Cholesky(Factor):
         return solve_triangular(self.upper.T, v, lower=True)
 
     def inverse(self) -> Array:
-        upper = (_native.portable_invert if self.differentiable else _native.invert)(self.upper)[0]
+        upper = (invert.twin if self.differentiable else invert)(self.upper)[0]
         return jnp.triu(upper) + jnp.triu(upper, 1).T
 
     def inverse_diagonal(self) -> Array:
-        return jnp.diag((_native.portable_invert if self.differentiable else _native.invert)(self.upper)[0])
+        return jnp.diag((invert.twin if self.differentiable else invert)(self.upper)[0])
 
 
 def solve_all(matrix: Array, variance: Array, r: Array, d: Array) -> tuple[Array, Array, Array]:
     """The log density, α and the upper triangle of the inverse, all in the matrix's own memory."""
-    upper, alpha = _native.cholesky(*constant((matrix, d, r)))
-    inverse, pivots = _native.invert(upper)
+    upper, alpha = cholesky(*constant((matrix, d, r)))
+    inverse, pivots = invert(upper)
     return gaussian(constant(r) @ alpha, log_determinant(pivots, constant(variance)), len(r)), alpha, inverse
 
 
@@ -94,9 +96,10 @@ class DenseCovariance(Covariance):
 
     def _log_value(self, r: Array, d: Array) -> Density:
         if self.gaussian_form:
-            alpha, pivots = _native.squared_exponential_value(*self.gaussian_form, d, r)
+            x, rates, variance = self.gaussian_form
+            alpha, pivots = squared_exponential(x, rates, variance, d, r, gradient=False)
         else:
-            upper, alpha = _native.cholesky(_Tiles(self.x).upper_gram(self.kernel) if self.tiled else self.matrix, d, r)
+            upper, alpha = cholesky(_Tiles(self.x).upper_gram(self.kernel) if self.tiled else self.matrix, d, r)
             pivots = jnp.diag(upper)
         return Density(gaussian(r @ alpha, log_determinant(pivots, self.diagonal), len(r)))
 
@@ -115,7 +118,7 @@ class DenseCovariance(Covariance):
     def _fused(self, r: Array, d: Array) -> tuple[Array, Array, Array, Array]:
         """The same in one native routine, for a lone squared exponential: the default for a table of numbers."""
         x, rates, variance = self.gaussian_form
-        alpha, pivots, precisions, total, spreads = _native.squared_exponential(*constant((x, rates, variance, d, r)))
+        alpha, pivots, precisions, total, spreads = squared_exponential(*constant((x, rates, variance, d, r)))
         value = gaussian(constant(r) @ alpha, log_determinant(pivots, constant(variance)), len(r))
         return value, alpha, precisions, total * jnp.log(jnp.where(variance > 0, variance, 1.0)) - spreads @ rates
 
@@ -138,7 +141,7 @@ class _Tiles:
         def fill(matrix: Array, corner: Array) -> tuple[Array, None]:
             return jax.lax.dynamic_update_slice(matrix, self._block(kernel, corner), tuple(corner)), None
 
-        return jax.lax.scan(fill, _native.blank(constant(self.x[:, 0])), self.corners)[0]
+        return jax.lax.scan(fill, blank(constant(self.x[:, 0]))[0], self.corners)[0]
 
     def contract(self, kernel: Kernel, alpha: Array, inverse: Array) -> Array:
         """Σ cotangent × K. Its reverse pass computes each block of K again instead of storing it."""

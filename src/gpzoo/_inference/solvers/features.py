@@ -25,6 +25,7 @@ from gpzoo._inference.solvers.base import (
     prior,
     with_gradient,
 )
+from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 
 
@@ -33,7 +34,7 @@ class Woodbury(Factor):
         self.phi, self.d = phi, d
         scaled = phi / jnp.sqrt(d)[:, None]
         precision = scaled.T @ scaled + jnp.eye(phi.shape[1])
-        self.lower = jnp.linalg.cholesky(precision)
+        self.lower = lower_cholesky(precision)
         pivots = jnp.diag(self.lower)
         self.log_det = jnp.log(d).sum() + 2 * jnp.log(pivots).sum()
         self.lost = (jnp.diag(precision) / pivots**2).max()

@@ -32,7 +32,8 @@ from gpzoo._inference.solvers.base import (
     guarded,
     with_gradient,
 )
-from gpzoo._native import calls as _native
+from gpzoo._native import toeplitz
+from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 
 _MOST_FOR_FALLBACK = 2048
@@ -138,12 +139,12 @@ class _Inverse(Factor):
     def __init__(self, grid: Grid, covariances: Array, noise: Array) -> None:
         column = covariances.at[0].add(noise)
         self.grid, self.column, self.noise = grid, column, noise
-        self.first, self.last, log_det, rows = _native.toeplitz(column, grid.m, grid.gaps)
+        self.first, self.last, log_det, rows = toeplitz.inverse(column, grid.m * 1.0, grid.gaps * 1.0)
         self.factors = grid.fft(jnp.stack([self.first, self.last]))
         self.spectrum = 2 * grid.fft(column).real - column[0]
         self.observed = grid.spread(jnp.ones(len(grid.cells)))
         corner = jnp.take(rows, grid.gaps, axis=1, mode="fill", fill_value=0.0) + jnp.diag(1.0 * (grid.gaps >= grid.m))
-        lower = jax.lax.linalg.cholesky(corner, symmetrize_input=False)
+        lower = lower_cholesky(corner)
         # An FFT straight after a triangular solve trips a layout check in XLA's CPU backend, so multiply instead.
         self.low_rank = solve_triangular(lower, jnp.eye(len(lower)), lower=True) @ rows
         self.log_det = log_det + 2 * jnp.log(jnp.diag(lower)).sum()
@@ -254,13 +255,13 @@ class _GridCovariance(Covariance):
     def _log_value(self, r: Array, d: Array) -> Density:
         grid, y = self.grid, self.grid.spread(r)
         column = self.column + jnp.where(jnp.arange(grid.size) == 0, d[0], 0.0)
-        variances, errors, units, predictor = _native.innovations(column, grid.m, y, grid.gaps)
+        variances, errors, units, predictor = toeplitz.innovations(column, grid.m * 1.0, y, grid.gaps * 1.0)
         log_det = jnp.log(variances).sum()
         if len(grid.gaps) > 1:  # A grid without gaps has one empty slot.
             # The missing values are integrated out, as the coefficients of a regression with a flat prior.
             weighted = units / variances
             corner = weighted @ units.T + jnp.diag(1.0 * (grid.gaps >= grid.m))
-            lower = jax.lax.linalg.cholesky(corner, symmetrize_input=False)
+            lower = lower_cholesky(corner)
             errors -= cho_solve((lower, True), weighted @ errors) @ units
             log_det += 2 * jnp.log(jnp.diag(lower)).sum()
         quadratic = (errors**2 / variances).sum()

@@ -6,7 +6,7 @@ data so far have explained. Solves and means come from the modified Bryson–Fra
 
 import functools
 import math
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -29,56 +29,20 @@ from gpzoo._inference.solvers.base import (
     with_gradient,
 )
 from gpzoo._inference.solvers.dense import log_determinant
-from gpzoo._native import calls as _native
-from gpzoo._native.markov import STATIONARY, series
+from gpzoo._native.kalman import kalman
+from gpzoo._native.markov import STATIONARY, Filter, Orders, apply, product, sandwich, transitions
 from gpzoo.kernels import Kernel
 
-_Orders = tuple[tuple[int, ...], ...]
 _ROUNDING = 4 * np.finfo(float).eps
 
 
-def _joined(kernel: Kernel) -> tuple[_Orders, Array, Array, Array]:
+def _joined(kernel: Kernel) -> tuple[Orders, Array, Array, Array]:
     """Each block's orders, all their rates in one array, h, and the state's prior covariance."""
     orders, rates, variances = zip(*(kernel._blocks() or ()), strict=True)
     units = [functools.reduce(np.kron, [STATIONARY[order] for order in block]) for block in orders]
     sizes = [len(unit) for unit in units]
     prior = jnp.stack(variances)[np.repeat(np.arange(len(units)), sizes), None] * block_diag(*units)
     return orders, jnp.asarray(sum(rates, ())), jnp.asarray(np.concatenate([np.eye(size)[0] for size in sizes])), prior
-
-
-def _transitions(orders: _Orders, rates: Array, steps: Array) -> Array:
-    def matern(order: int, s: Array) -> Array:
-        # As a sum of broadcast terms, the gradient of this series would cost more than the filter's.
-        return jnp.tensordot(jnp.stack([jnp.exp(-s) * s**j for j in range(order)]), series(order), (0, 0))
-
-    rate = iter(rates)
-    factors = [[matern(order, next(rate) * steps) for order in block] for block in orders]
-    blocks = [functools.reduce(jax.vmap(jnp.kron), each) for each in factors]
-    return jnp.asarray(jax.vmap(jax.scipy.linalg.block_diag)(*blocks))
-
-
-class _System(NamedTuple):
-    transitions: Array
-    h: Array
-    g: Array
-
-
-def _system(kernel: Kernel, steps: Array) -> _System:
-    orders, rates, h, prior = _joined(kernel)
-    return _System(_transitions(orders, rates, steps), h, prior @ h)
-
-
-# Products of tiny matrices are written out, so that XLA fuses each step into one loop.
-def _apply(a: Array, v: Array) -> Array:
-    return (a * v[..., None, :]).sum(-1)
-
-
-def _product(a: Array, b: Array) -> Array:
-    return (a[:, :, None] * b).sum(1)
-
-
-def _sandwich(a: Array, middle: Array) -> Array:
-    return (_product(a, middle)[:, None] * a).sum(-1)
 
 
 def _solve_semidefinite(matrix: Array, right: Array, least: Array) -> Array:
@@ -97,35 +61,10 @@ def _solve_semidefinite(matrix: Array, right: Array, least: Array) -> Array:
     return jax.lax.scan(substitute, rows, index[1:, 0], reverse=True)[0][:, size:]
 
 
-class _Kalman(Factor):
-    explained: Array
-    gains: Array
-    variances: Array
-
-    def __init__(self, system: _System, d: Array) -> None:
-        self.transitions, self.h, g = system
-
-        def step(explained: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
-            explained = _sandwich(row[0], explained)
-            cross = g - _apply(explained, self.h)
-            variance = (self.h * cross).sum() + row[1]
-            explained += cross[:, None] * cross / variance
-            return explained, (explained, cross / variance, variance)
-
-        start = jnp.zeros((len(g), len(g)))
-        _, (self.explained, self.gains, self.variances) = jax.lax.scan(step, start, (self.transitions, d))
-        self.log_det = log_determinant(jnp.sqrt(self.variances), self.h @ g)
-
-    def filter(self, r: Array) -> tuple[Array, Array]:
-        """The filtered states, and the innovations."""
-
-        def step(state: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-            state = _apply(row[0], state)
-            innovation = row[2] - (self.h * state).sum()
-            state += row[1] * innovation
-            return state, (state, innovation)
-
-        return jax.lax.scan(step, jnp.zeros_like(self.h), (self.transitions, self.gains, r))[1]
+class _Kalman(Filter, Factor):
+    def __init__(self, moves: Array, h: Array, g: Array, d: Array) -> None:
+        super().__init__(moves, h, g, d)
+        self.log_det = log_determinant(jnp.sqrt(self.variances), h @ g)
 
     def adjoint(self, innovations: Array) -> tuple[Array, Array]:
         """What each row and those after it say about its state, and α."""
@@ -133,7 +72,7 @@ class _Kalman(Factor):
         def step(later: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array]]:
             alpha = row[2] - (row[1] * later).sum()
             later += self.h * alpha
-            return _apply(row[0].T, later), (later, alpha)
+            return apply(row[0].T, later), (later, alpha)
 
         rows = (self.transitions, self.gains, innovations / self.variances)
         return jax.lax.scan(step, jnp.zeros_like(self.h), rows, reverse=True)[1]
@@ -145,10 +84,10 @@ class _Kalman(Factor):
         """The variance of α, from that of the adjoint."""
 
         def step(later: Array, row: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            pulled = _apply(later, row[1])
+            pulled = apply(later, row[1])
             diagonal = 1 / row[2] + (row[1] * pulled).sum()
             later += self.h[:, None] * (diagonal * self.h - pulled) - pulled[:, None] * self.h
-            return _sandwich(row[0].T, later), diagonal
+            return sandwich(row[0].T, later), diagonal
 
         rows = (self.transitions, self.gains, self.variances)
         return jax.lax.scan(step, jnp.zeros_like(self.transitions[0]), rows, reverse=True)[1]
@@ -161,17 +100,17 @@ class _Smoother:
     twice over, which leaves no digit near the first rows once the amplitude is 10⁴ times the noise.
     """
 
-    def __init__(self, kalman: _Kalman, prior: Array) -> None:
-        self.least, self.filtered = _ROUNDING * jnp.diag(prior), prior - kalman.explained
-        news = kalman.variances[:, None, None] * kalman.gains[:, :, None] * kalman.gains[:, None]
+    def __init__(self, run: _Kalman, prior: Array) -> None:
+        self.least, self.filtered = _ROUNDING * jnp.diag(prior), prior - run.explained
+        news = run.variances[:, None, None] * run.gains[:, :, None] * run.gains[:, None]
         self.predicted = self.filtered + news
-        moved = jax.vmap(_product)(kalman.transitions, jnp.roll(self.filtered, 1, axis=0))
+        moved = jax.vmap(product)(run.transitions, jnp.roll(self.filtered, 1, axis=0))
         self.back = self.regress(self.predicted, moved).mT
         """For each row, the regression of the state at the row before on its own, given the rows before it."""
 
         def step(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
             later += row[1]
-            return _sandwich(row[0], later), later
+            return sandwich(row[0], later), later
 
         self.revealed = jax.lax.scan(step, jnp.zeros_like(prior), (self.back, news), reverse=True)[1]
         """For each row, how much of its predicted covariance it and the later rows explain."""
@@ -180,68 +119,49 @@ class _Smoother:
         return jax.vmap(_solve_semidefinite, (0, 0, None))(covariances, crosses, self.least)
 
 
-def _filter(orders: _Orders, steps: Array, *args: Array) -> tuple[Array, Array]:
-    """The pure JAX twin of `routines.kalman_forward`."""
-    kalman = _Kalman(_System(_transitions(orders, args[0], steps), *args[1:3]), args[3])
-    return kalman.variances, (kalman.filter(args[4])[1] ** 2 / kalman.variances).sum()
-
-
-def _filter_with_gradient(orders: _Orders, steps: Array, *args: Array) -> tuple[Array, ...]:
-    """The pure JAX twin of `routines.kalman`."""
-
-    def log_density(args: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
-        variances, quadratic = _filter(orders, steps, *args)
-        return -0.5 * (quadratic + jnp.log(variances).sum()), (variances, quadratic)
-
-    gradients, values = jax.grad(log_density, has_aux=True)(args)
-    return *values, *gradients
-
-
 class _StateCovariance(Covariance):
     def __init__(self, position: int, kernel: Kernel, x: Array, jitter: Array | float) -> None:
         super().__init__(kernel, x, jitter)
         self.position, self.time = position, x[:, position]
         self.steps = jnp.diff(self.time, prepend=self.time[:1])
-        self.system = _system(kernel, self.steps)
+        self.orders, self.rates, self.h, self.prior = _joined(kernel)
+        self.g = self.prior @ self.h
+
+    def _moves(self, steps: Array) -> Array:
+        return transitions(self.orders, self.rates, steps)
 
     def _times(self, v: Array) -> Array:
-        transitions, h, g = self.system
+        h, g = self.h, self.g
 
         def from_earlier(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            state = _apply(row[0], state) + g * row[1]
+            state = apply(row[0], state) + g * row[1]
             return state, (h * state).sum()
 
         def from_later(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            return _apply(row[0].T, state + h * row[1]), (g * state).sum()
+            return apply(row[0].T, state + h * row[1]), (g * state).sum()
 
-        start, rows = jnp.zeros_like(h), (transitions, v)
+        start, rows = jnp.zeros_like(h), (self._moves(self.steps), v)
         return jax.lax.scan(from_earlier, start, rows)[1] + jax.lax.scan(from_later, start, rows, reverse=True)[1]
 
     def _factor(self, d: Array) -> _Kalman:
-        return _Kalman(self.system, d)
+        return _Kalman(self._moves(self.steps), self.h, self.g, d)
+
+    def _value(self, variances: Array, quadratic: Array) -> Array:
+        return gaussian(quadratic, log_determinant(jnp.sqrt(variances), constant(self.h @ self.g)), len(variances))
 
     def _log_density(self, r: Array, d: Array) -> Density:
-        orders, rates, h, prior = _joined(self.kernel)
-        g = prior @ h
-        live, portable = (rates, h, g, d, r), functools.partial(_filter_with_gradient, orders)
-        scratch = len(r) * len(h) * (len(h) + 3) // 2
-        variances, quadratic, *gradients = _native.call(
-            "kalman", portable, constant((self.steps, *live)), {}, *orders, scratch=scratch
-        )
-        value = gaussian(quadratic, log_determinant(jnp.sqrt(variances), constant(h @ g)), len(r))
-        return Density(with_gradient(value, sum((g * x).sum() for g, x in zip(gradients, live, strict=True))))
+        arguments = constant((self.steps, self.rates, self.h, self.g, d, r))
+        variances, quadratic, *gradients = kalman(self.orders, gradient=True)(*arguments)
+        surrogate = sum(slope @ x for slope, x in zip(gradients, (self.rates, self.g, d, r), strict=True))
+        return Density(with_gradient(self._value(variances, quadratic), surrogate))
 
     def _log_value(self, r: Array, d: Array) -> Density:
-        orders, rates, h, prior = _joined(self.kernel)
-        g = prior @ h
-        arguments, portable = (self.steps, rates, h, g, d, r), functools.partial(_filter, orders)
-        variances, quadratic = _native.call("kalman_forward", portable, arguments, {}, *orders)
-        return Density(gaussian(quadratic, log_determinant(jnp.sqrt(variances), h @ g), len(r)))
+        return Density(self._value(*kalman(self.orders, gradient=False)(self.steps, self.rates, self.h, self.g, d, r)))
 
     def _predictor(self, r: Array, d: Array) -> Predictor:
-        kalman, n, prior = self._factor(d), len(r), _joined(self.kernel)[3]
-        states, innovations = kalman.filter(r)
-        adjoints, smoother = kalman.adjoint(innovations)[0], _Smoother(kalman, prior)
+        run, n, prior = self._factor(d), len(r), self.prior
+        states, innovations = run.filter(r)
+        adjoints, smoother = run.adjoint(innovations)[0], _Smoother(run, prior)
 
         def at(values: Array, rows: Array) -> Array:
             """Zero before the first row and after the last."""
@@ -249,41 +169,43 @@ class _StateCovariance(Covariance):
 
         def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
             # A component reads the blocks that it has not switched off.
-            time, h = new[:, self.position], self.system.h * (jnp.diag(_joined(kernel)[3]) > 0)
+            time, h = new[:, self.position], self.h * (jnp.diag(_joined(kernel)[3]) > 0)
             after = jnp.searchsorted(self.time, time, side="right")
-            into = _system(self.kernel, jnp.maximum(time - self.time[jnp.maximum(after - 1, 0)], 0)).transitions
-            onward = _system(self.kernel, jnp.maximum(self.time[jnp.minimum(after, n - 1)] - time, 0)).transitions
-            cross = _apply(prior - jax.vmap(_sandwich)(into, at(kalman.explained, after - 1)), h)
-            pushed = _apply(onward, cross)
-            mean = _apply(into, at(states, after - 1)) @ h + (pushed * at(adjoints, after)).sum(1)
+            into = self._moves(jnp.maximum(time - self.time[jnp.maximum(after - 1, 0)], 0))
+            onward = self._moves(jnp.maximum(self.time[jnp.minimum(after, n - 1)] - time, 0))
+            cross = apply(prior - jax.vmap(sandwich)(into, at(run.explained, after - 1)), h)
+            pushed = apply(onward, cross)
+            mean = apply(into, at(states, after - 1)) @ h + (pushed * at(adjoints, after)).sum(1)
             if joint:
-                return mean, self._joint_covariance(d, time, h, prior)
+                return mean, self._joint_covariance(d, time, h)
             weights = smoother.regress(at(smoother.predicted, after), pushed[..., None])[..., 0]
-            return mean, cross @ h - (weights * _apply(at(smoother.revealed, after), weights)).sum(1)
+            return mean, cross @ h - (weights * apply(at(smoother.revealed, after), weights)).sum(1)
 
         return predict
 
-    def _joint_covariance(self, d: Array, time: Array, h: Array, prior: Array) -> Array:
+    def _joint_covariance(self, d: Array, time: Array, h: Array) -> Array:
         """Smooth the rows together with the new times, which join them as rows that say nothing."""
         times = jnp.concatenate([self.time, time])
         order = jnp.argsort(times)
-        system = _system(self.kernel, jnp.diff(times[order], prepend=times.min()))
-        smoother = _Smoother(_Kalman(system, jnp.append(d, jnp.full(len(time), IGNORED))[order]), prior)
+        moves = self._moves(jnp.diff(times[order], prepend=times.min()))
+        smoother = _Smoother(
+            _Kalman(moves, self.h, self.g, jnp.append(d, jnp.full(len(time), IGNORED))[order]), self.prior
+        )
         is_new = order >= len(d)
         places = jnp.flatnonzero(is_new, size=len(time))
 
         def chain(bridge: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
             """The regression of the state at the last new time on that at this row."""
-            bridge = _product(bridge, row[0])
+            bridge = product(bridge, row[0])
             return jnp.where(row[1], jnp.eye(len(h)), bridge), bridge
 
-        bridges = jax.lax.scan(chain, jnp.zeros_like(prior), (smoother.back, is_new))[1][places]
-        crosses = _apply((smoother.predicted - smoother.revealed)[places], h)
+        bridges = jax.lax.scan(chain, jnp.zeros_like(self.prior), (smoother.back, is_new))[1][places]
+        crosses = apply((smoother.predicted - smoother.revealed)[places], h)
 
         def step(regressions: Array, j: Array) -> tuple[Array, Array]:
             """The regression of f at each new time up to j on the state at j, and so row j of the covariance."""
-            regressions = _apply(bridges[j].T, regressions).at[j].set(h)
-            return regressions, _apply(regressions, crosses[j])
+            regressions = apply(bridges[j].T, regressions).at[j].set(h)
+            return regressions, apply(regressions, crosses[j])
 
         lower = jax.lax.scan(step, jnp.zeros_like(crosses), jnp.arange(len(time)))[1]
         rank = jnp.argsort(order[places])

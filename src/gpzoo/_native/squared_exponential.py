@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
-from gpzoo._native.routines.code import Number
-from gpzoo._native.routines.frame import Handler
-from gpzoo._native.routines.lapack import factor_and_solve, invert_factor
-from gpzoo._native.routines.memory import ask_for_huge_pages
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gpzoo._native.calls import Routine, Trial
+from gpzoo._native.cholesky import cholesky, factor_and_solve, invert, invert_factor
+from gpzoo._native.code import Number
+from gpzoo._native.frame import Handler
+from gpzoo._native.memory import ask_for_huge_pages
 
 
 def _later_rows(code: Handler, width: int, i: Number) -> Iterator[tuple[Number, list[Number]]]:
@@ -36,15 +42,15 @@ def _factorise(code: Handler, width: int, keep_copy: bool) -> None:
     factor_and_solve(code, n, matrix, code.argument(3), alpha)
 
 
-def squared_exponential_value(code: Handler, width: int) -> None:
-    """The first two results of `squared_exponential`, which need no inverse."""
+def _write_value(code: Handler, width: int) -> None:
+    """The first two results of `_write`, which need no inverse."""
     _factorise(code, width, keep_copy=False)
     n = code.length(0, axis=1)
     for i in code.range(n):
         code.result(1)[i] = code.scratch()[i * (n + 1)]
 
 
-def squared_exponential(code: Handler, width: int) -> None:
+def _write(code: Handler, width: int) -> None:
     """(Xᵀ, w, v, d, r) -> (α, the pivots, diag P, ΣG, ΣG(xᵢ − xⱼ)² for each column). The scratch is n × n.
 
     Kᵢⱼ = v exp(−Σ w (xᵢ − xⱼ)²), P = (K + D)⁻¹, α = Pr and G = ½(ααᵀ − P) ∘ K.
@@ -70,3 +76,35 @@ def squared_exponential(code: Handler, width: int) -> None:
     total[0] = whole
     for k, spread in enumerate(sums):
         spreads[k] = spread
+
+
+def _twin(columns: Array, rates: Array, variance: Array, d: Array, r: Array) -> tuple[Array, ...]:
+    squares = [(x[:, None] - x) ** 2 for x in columns]
+    matrix = variance * jnp.exp(-sum(rate * square for rate, square in zip(rates, squares, strict=True)))
+    upper, alpha = cholesky.twin(matrix, d, r)
+    inverse, pivots = invert.twin(upper)
+    weights = 0.5 * (alpha[:, None] * alpha - inverse) * matrix
+    return alpha, pivots, jnp.diag(inverse), weights.sum(), jnp.stack([(weights * square).sum() for square in squares])
+
+
+def _trial(width: int, results: int) -> Trial:
+    rng = np.random.default_rng(0)
+    x, rates, (d, r) = rng.normal(size=(width, 45)), rng.uniform(0, 1 / width, width), rng.uniform(1, 2, (2, 45))
+    squares = (x[:, :, None] - x[:, None]) ** 2
+    gram = 1.5 * np.exp(-np.tensordot(rates, squares, 1))
+    pivots, inverse = np.diag(np.linalg.cholesky(gram + np.diag(d))), np.linalg.inv(gram + np.diag(d))
+    weights = 0.5 * (np.outer(inverse @ r, inverse @ r) - inverse) * gram
+    expected = inverse @ r, pivots, np.diag(inverse), weights.sum(), (weights * squares).sum((1, 2))
+    return (x, rates, 1.5, d, r), expected[:results]
+
+
+def squared_exponential(x: Array, rates: Array, variance: Array, d: Array, r: Array, gradient: bool = True) -> Any:
+    """The parts of a log density and its gradient that `_write` describes, or without `gradient` the first two."""
+    width, (write, results) = len(rates), (_write, 5) if gradient else (_write_value, 2)
+    return Routine(
+        f"squared_exponential_{width}_{results}",
+        lambda code: write(code, width),
+        lambda *args: _twin(*args)[:results],
+        lambda: _trial(width, results),
+        scratch=lambda *args: len(args[-1]) ** 2,
+    )(x.T, rates, variance, d, r)

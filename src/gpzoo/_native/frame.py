@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpzoo._native.routines.code import REAL, Buffer, Code, Number
+from gpzoo._native.code import REAL, Buffer, Code, Number
 
 _API_VERSION = 3 << 32  # major 0, minor 3, as two 32-bit integers
 _EXTENSION, _ARGUMENTS, _RESULTS = 1, 9, 14  # words of a call frame

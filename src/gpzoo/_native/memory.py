@@ -3,8 +3,12 @@
 import ctypes
 import mmap
 
-from gpzoo._native.routines.code import Buffer, Number
-from gpzoo._native.routines.frame import Handler
+import jax.numpy as jnp
+import numpy as np
+
+from gpzoo._native.calls import Routine
+from gpzoo._native.code import Buffer, Number
+from gpzoo._native.frame import Handler
 
 _HUGE_PAGE = 2 << 20
 
@@ -20,6 +24,10 @@ def ask_for_huge_pages(code: Handler, array: Buffer, count: Number) -> None:
             code.call(madvise, array.address() / mmap.PAGESIZE * mmap.PAGESIZE, 8 * count, mmap.MADV_HUGEPAGE)
 
 
-def blank(code: Handler) -> None:
-    """(v) -> a square matrix of v's length, not cleared."""
-    ask_for_huge_pages(code, code.result(0), code.length(0) * code.length(0))
+blank = Routine(
+    "blank",
+    lambda code: ask_for_huge_pages(code, code.result(0), code.length(0) * code.length(0)),
+    lambda v: (jnp.zeros((len(v), len(v))),),
+    lambda: ([np.zeros(2)], [np.full((2, 2), np.nan)]),
+)
+"""(v) -> (a square matrix of v's length, whose entries are undefined). It saves clearing a large matrix."""

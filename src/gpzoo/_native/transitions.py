@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gpzoo._native.code import Buffer, Code, Number
 from gpzoo._native.markov import drift, series
-from gpzoo._native.routines.code import Buffer, Code, Number
 
 
 def _matern(code: Code, order: int, s: Number) -> Buffer:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 
 INTEGER, REAL, POINTER = ir.IntType(64), ir.DoubleType(), ir.PointerType()
@@ -198,6 +197,8 @@ class Code:
 
     def compile(self) -> tuple[int, Any]:
         """The function's address, and the owner of its memory."""
+        import llvmlite.binding as llvm  # LLVM is loaded only if a routine is needed.
+
         self.leave()
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()

@@ -1,12 +1,21 @@
 """The Kalman filter with its gradient."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any
 
-from gpzoo._native.routines.code import Buffer, Number
-from gpzoo._native.routines.frame import Handler
-from gpzoo._native.routines.memory import ask_for_huge_pages
-from gpzoo._native.routines.transitions import Transition
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gpzoo._native.calls import Routine, Trial
+from gpzoo._native.code import Buffer, Number
+from gpzoo._native.frame import Handler
+from gpzoo._native.markov import Filter, Orders, series, transitions
+from gpzoo._native.memory import ask_for_huge_pages
+from gpzoo._native.transitions import Transition
 
 
 def _move(code: Handler, a: Transition, source: Buffer, state: Buffer, matrix: Buffer, transposed: bool) -> None:
@@ -23,7 +32,7 @@ def _move(code: Handler, a: Transition, source: Buffer, state: Buffer, matrix: B
             matrix[i, j] = value
 
 
-def _forward(code: Handler, blocks: Sequence[tuple[int, ...]]) -> Iterator[tuple[Number, Buffer, Buffer, Number]]:
+def _forward(code: Handler, blocks: Orders) -> Iterator[tuple[Number, Buffer, Buffer, Number]]:
     """Filter the rows, and give for each its index, predicted state, explained covariance and innovation."""
     p, (steps, rates, h, g, d, r) = sum(map(math.prod, blocks)), map(code.argument, range(6))
     s, quadratic = map(code.result, range(2))
@@ -45,21 +54,21 @@ def _forward(code: Handler, blocks: Sequence[tuple[int, ...]]) -> Iterator[tuple
                 explained[i, j] += gain * cross[j]
 
 
-def kalman_forward(code: Handler, *blocks: tuple[int, ...]) -> None:
+def _write_value(code: Handler, blocks: Orders) -> None:
     """(Δ, the rates, h, g, d, r) -> (the innovations' variances, the quadratic form)."""
     for _ in _forward(code, blocks):
         pass
 
 
-def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
-    """The filter of `state_space.py` and its reverse pass, for one shape of the state, so that the loops unroll.
+def _write(code: Handler, blocks: Orders) -> None:
+    """The filter and its reverse pass, for one shape of the state, so that the loops unroll.
 
     (Δ, the rates, h, g, d, r) -> (the innovations' variances, the quadratic form, the log density's gradient in each
-    argument but Δ). The scratch holds each row's predicted state, and one triangle of its explained covariance.
+    argument but Δ and h). The scratch holds each row's predicted state, and one triangle of its explained covariance.
     """
     p, count = sum(map(math.prod, blocks)), sum(map(len, blocks))
     n, (steps, rates, h, g) = code.length(0), map(code.argument, range(4))
-    s, _, rates_bar, h_bar, g_bar, d_bar, r_bar = map(code.result, range(7))
+    s, _, rates_bar, g_bar, d_bar, r_bar = map(code.result, range(6))
     triangle = [(i, j) for i in range(p) for j in range(i + 1)]
     kept = code.scratch(p + len(triangle))
     ask_for_huge_pages(code, kept, n * (p + len(triangle)))
@@ -73,7 +82,7 @@ def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
     state, cross, other, cross_bar = (code.local(p) for _ in range(4))
     explained, predicted = code.local(p, p), code.local(p, p)
     # Backwards. `state`, `other` and `explained` now hold derivatives.
-    for buffer, length in ((state, p), (explained, p * p), (rates_bar, count), (h_bar, p), (g_bar, p)):
+    for buffer, length in ((state, p), (explained, p * p), (rates_bar, count), (g_bar, p)):
         code.clear(buffer, length)
     for from_end in code.range(n):
         t = n - 1 - from_end
@@ -95,12 +104,67 @@ def kalman(code: Handler, *blocks: tuple[int, ...]) -> None:
             other[i] = state[i] - r_bar[t] * h[i]
         for i, j in code.pairs(p):
             explained[i, j] -= 0.5 * (cross_bar[i] * h[j] + h[i] * cross_bar[j])
-        for i in code.range(p):
-            through = r_bar[t] * kept[t, i] + code.sum(p, lambda j: predicted[i, j] * cross_bar[j])
-            h_bar[i] += d_bar[t] * cross[i] - through
         a = Transition(code, blocks, rates, steps[t])
         a.pull_back(
             lambda i, j: 2.0 * code.sum(p, lambda k: explained[i, k] * predicted[j, k]) + other[i] * kept[t, j],
             rates_bar,
         )
         _move(code, a, other, state, explained, transposed=True)
+
+
+def _value_twin(
+    orders: Orders, steps: Array, rates: Array, h: Array, g: Array, d: Array, r: Array
+) -> tuple[Array, Array]:
+    run = Filter(transitions(orders, rates, steps), h, g, d)
+    return run.variances, (run.filter(r)[1] ** 2 / run.variances).sum()
+
+
+def _twin(orders: Orders, *args: Array) -> tuple[Array, ...]:
+    def log_density(*args: Array) -> tuple[Array, tuple[Array, Array]]:
+        variances, quadratic = _value_twin(orders, *args)
+        return -0.5 * (quadratic + jnp.log(variances).sum()), (variances, quadratic)
+
+    gradients, values = jax.grad(log_density, (1, 3, 4, 5), has_aux=True)(*args)
+    return *values, *gradients
+
+
+def _trial(orders: Orders, gradient: bool) -> Trial:
+    times, (d, r) = np.array([0.0, 0.4, 1.1, 1.3]), np.random.default_rng(0).uniform(1, 2, (2, 4))
+    h = np.concatenate([np.eye(math.prod(block))[0] for block in orders])
+    rates, g, lags = np.linspace(0.5, 1.5, sum(map(len, orders))), h + 0.01, np.abs(times[:, None] - times).ravel()
+    first_rows = {order: series(order)[:, 0] for block in orders for order in block}
+
+    def densely(rates: Any, g: Any, d: Any, r: Any) -> tuple[Any, Any]:
+        """The Gram matrix is hᵀA(Δ)g, and the innovations' variances are ratios of its leading minors."""
+        scaled, readers = iter(rates[:, None, None] * lags[:, None]), []
+        for block in orders:
+            reader = np.ones((len(lags), 1))
+            for order, s in zip(block, scaled, strict=False):
+                row = (np.exp(-s) * s ** np.arange(order)) @ first_rows[order]
+                reader = (reader[:, :, None] * row[:, None]).reshape(len(lags), -1)
+            readers.append(reader)
+        matrix = (np.hstack(readers) @ g).reshape(4, 4) + np.diag(d)
+        minors = np.array([np.linalg.det(matrix[:size, :size]) for size in range(5)])
+        return minors[1:] / minors[:-1], r @ np.linalg.solve(matrix, r)
+
+    def slope(which: int, direction: Any) -> Any:
+        """The log density's derivative, by a step along the imaginary axis, which suffers no cancellation."""
+        variances, quadratic = densely(*(x + 1e-20j * direction if i == which else x for i, x in enumerate(live)))
+        return -0.5e20 * (quadratic + np.log(variances).sum()).imag
+
+    live = (rates, g, d, r)
+    slopes = [np.array([slope(i, e) for e in np.eye(len(x))]) for i, x in enumerate(live) if gradient]
+    return (np.diff(times, prepend=0), rates, h, g, d, r), (*densely(*live), *slopes)
+
+
+def kalman(orders: Orders, gradient: bool) -> Routine:
+    """The routine that `_write` describes for this shape of the state, or without `gradient` its first two results."""
+    write, twin = (_write, _twin) if gradient else (_write_value, _value_twin)
+    p = sum(map(math.prod, orders))
+    return Routine(
+        f"kalman_{orders}_{gradient}",
+        lambda code: write(code, orders),
+        functools.partial(twin, orders),
+        lambda: _trial(orders, gradient),
+        scratch=lambda steps, *_: gradient * len(steps) * p * (p + 3) // 2,
+    )

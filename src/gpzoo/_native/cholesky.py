@@ -1,13 +1,19 @@
-"""Cholesky and the inverse from it, by SciPy's LAPACK, in place."""
+"""Cholesky's factorisation and the inverse from it: in place by SciPy's LAPACK, and differentiably in JAX."""
 
 import ctypes
 import math
 from collections.abc import Iterator
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg import cython_blas, cython_lapack
 
-from gpzoo._native.routines.code import INTEGER, Buffer, Number
-from gpzoo._native.routines.frame import Handler
+from gpzoo._native.calls import Routine, Trial
+from gpzoo._native.code import INTEGER, Buffer, Number
+from gpzoo._native.frame import Handler
 
 _LEAF = 16
 _PANEL = 8192
@@ -35,29 +41,25 @@ def _signs(code: Handler) -> tuple[Buffer, Buffer]:
     return plus, minus
 
 
-def _panels(code: Handler, n: Number, matrix: Buffer, panel: int) -> Iterator[tuple[list[Buffer], list[Buffer]]]:
+def _panels(code: Handler, n: Number, matrix: Buffer) -> Iterator[tuple[list[Buffer], list[Buffer]]]:
     """A loop over the diagonal blocks D of a lower triangle, in LAPACK's column-major order.
 
     Each turn gives the counts of columns before D, in it and after it, and the blocks [[beside, D], [corner, below]].
     """
-    for index in code.range((n + panel - 1) / panel):
-        start = index * panel
-        end = (start + panel).at_most(n)
+    for index in code.range((n + _PANEL - 1) / _PANEL):
+        start = index * _PANEL
+        end = (start + _PANEL).at_most(n)
         places = (start, start * (n + 1), end, start * n + end)
         yield _by_address(code, start, end - start, n - end), [matrix.after(place) for place in places]
 
 
-def cholesky(code: Handler, panel: int = _PANEL) -> None:
-    """(A, d, r) -> (U, (A + D)⁻¹ r) in place, with UᵀU = A + D. Only upper triangles are used; failure gives NaN."""
-    factor_and_solve(code, code.length(0), code.result(0), code.argument(1), code.result(1), panel)
-
-
-def factor_and_solve(code: Handler, n: Number, matrix: Buffer, d: Buffer, r: Buffer, panel: int = _PANEL) -> None:
+def factor_and_solve(code: Handler, n: Number, matrix: Buffer, d: Buffer, r: Buffer) -> None:
+    """Overwrite the upper triangle of A with U, where UᵀU = A + D, and r with (A + D)⁻¹ r. Failure gives NaN."""
     lower, right, plain, transposed, size, one, status = _by_address(code, *b"LRNT", n, 1, 0)
     (plus, minus), failed = _signs(code), code.variable(0)
     for i in code.range(n):
         matrix[i * (n + 1)] += d[i]
-    for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix, panel):
+    for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix):
         with code.when(before[0], ">", 0):
             code.call(_address("dsyrk"), lower, plain, width, before, minus, beside, size, plus, block, size)
             product = (after, width, before, minus, corner, size, beside, size, plus, below, size)
@@ -73,12 +75,7 @@ def factor_and_solve(code: Handler, n: Number, matrix: Buffer, d: Buffer, r: Buf
         code.call(_address("dtrsv"), lower, way, plain, size, matrix, size, r, one)
 
 
-def invert(code: Handler, panel: int = _PANEL) -> None:
-    """U -> (the upper triangle of (UᵀU)⁻¹ in place, U's diagonal)."""
-    invert_factor(code, code.length(0), code.result(0), code.result(1), panel)
-
-
-def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer, panel: int = _PANEL) -> None:
+def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer) -> None:
     """LAPACK's potri, but with the triangle inverted by halves, because OpenBLAS's trtri is slow on its large diagonal
     blocks. With L = [[A, 0], [B, C]]: invert A, replace B by −C⁻¹ B A⁻¹, and invert C. As a loop, each leaf of that
     recursion completes an A of as many leaves as the greatest power of two in its number.
@@ -95,7 +92,7 @@ def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer, pane
             a, b, c = (matrix.after(at) for at in ((end - span) * (n + 1), (end - span) * n + end, end * (n + 1)))
             code.call(_address("dtrmm"), right, lower, plain, plain, rows, columns, minus, a, size, b, size)
             code.call(_address("dtrsm"), left, lower, plain, plain, rows, columns, plus, c, size, b, size)
-    for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix, panel):
+    for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix):
         with code.when(before[0], ">", 0):
             code.call(_address("dtrmm"), left, lower, transposed, plain, width, before, plus, block, size, beside, size)
             product = (width, before, after, plus, below, size, corner, size, plus, beside, size)
@@ -103,3 +100,55 @@ def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer, pane
         code.call(_address("dlauum"), lower, width, block, size, status)
         with code.when(after[0], ">", 0):
             code.call(_address("dsyrk"), lower, transposed, width, after, plus, below, size, plus, block, size)
+
+
+def lower_cholesky(matrix: Array) -> Array:
+    """L with LLᵀ = matrix, from the lower triangle alone. Failure leaves NaN on the diagonal.
+
+    Every factorisation in JAX that can be large goes through here, so that LAPACK never gets more than a panel. The
+    solves and the products that remain, and those of the derivative, are safe at any size.
+    """
+    if len(matrix) <= _PANEL:
+        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    first = lower_cholesky(matrix[:_PANEL, :_PANEL])
+    below = solve_triangular(first, matrix[_PANEL:, :_PANEL].T, lower=True).T
+    rest = lower_cholesky(matrix[_PANEL:, _PANEL:] - below @ below.T)
+    return jnp.block([[first, jnp.zeros_like(below.T)], [below, rest]])
+
+
+def _cholesky_twin(matrix: Array, d: Array, r: Array) -> tuple[Array, Array]:
+    lower = lower_cholesky(matrix.T + jnp.diag(d))
+    return lower.T, cho_solve((lower, True), r)
+
+
+def _invert_twin(upper: Array) -> tuple[Array, Array]:
+    return cho_solve((upper.T, True), jnp.eye(len(upper))), jnp.diag(upper)
+
+
+def _trial(inverting: bool) -> Trial:
+    n = _LEAF + 3
+    root, d = np.random.default_rng(0).normal(size=(n, n)), np.arange(1.0, n + 1)
+    matrix, undefined = root @ root.T + np.diag(d), np.tril(np.full((n, n), np.nan), -1)
+    upper, inverse = np.linalg.cholesky(matrix).T, np.linalg.inv(matrix)
+    if inverting:
+        return [upper], (inverse + undefined, np.diag(upper))
+    return (root @ root.T, d, root[0]), (upper + undefined, inverse @ root[0])
+
+
+cholesky = Routine(
+    "cholesky",
+    lambda code: factor_and_solve(code, code.length(0), code.result(0), code.argument(1), code.result(1)),
+    _cholesky_twin,
+    lambda: _trial(inverting=False),
+    in_place={0: 0, 2: 1},
+)
+"""(A, d, r) -> (U, (A + D)⁻¹ r), where UᵀU = A + D. Lower triangles are ignored, and are left undefined."""
+
+invert = Routine(
+    "invert",
+    lambda code: invert_factor(code, code.length(0), code.result(0), code.result(1)),
+    _invert_twin,
+    lambda: _trial(inverting=True),
+    in_place={0: 0},
+)
+"""U -> (the upper triangle of (UᵀU)⁻¹, U's diagonal). Reading the diagonal elsewhere would force a copy of U."""

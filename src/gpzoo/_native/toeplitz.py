@@ -1,9 +1,16 @@
-"""The inverse of a symmetric Toeplitz matrix, in O(m²)."""
+"""The inverse of a symmetric Toeplitz matrix, and the prediction errors under it, in O(m²)."""
 
 from collections.abc import Iterator
 
-from gpzoo._native.routines.code import Buffer, Number
-from gpzoo._native.routines.frame import Handler
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jax import Array
+
+from gpzoo._native.calls import Routine, Trial
+from gpzoo._native.code import Buffer, Number
+from gpzoo._native.frame import Handler
 
 
 def _durbin(code: Handler, forward: Buffer, y: Buffer | None = None) -> Iterator[tuple[Number, Buffer, Number, Number]]:
@@ -33,7 +40,7 @@ def _durbin(code: Handler, forward: Buffer, y: Buffer | None = None) -> Iterator
         yield k, backward, variance, error
 
 
-def toeplitz(code: Handler) -> None:
+def _write_inverse(code: Handler) -> None:
     """(column, m, sorted cells) -> (first, last, log det, rows) for the inverse P of the m × m Toeplitz matrix.
 
     `first` is P's first column, by Durbin's recursion, and `last` its last one shifted down. `rows` are P's rows at
@@ -67,7 +74,7 @@ def toeplitz(code: Handler) -> None:
                 rows[gap * size + j] = moving[m - cell + j]
 
 
-def innovations(code: Handler) -> None:
+def _write_innovations(code: Handler) -> None:
     """(column, m, y, cells) -> (s, L⁻¹y, L⁻¹'s columns at the cells, the last predictor), where T = L diag(s) Lᵀ.
 
     Row k of the unit triangle L⁻¹ is the filter that gives the error in predicting cell k from those before it, and
@@ -83,3 +90,70 @@ def innovations(code: Handler) -> None:
         for gap in code.range(count):
             with code.when(cell := cells[gap].integer(), "<=", k):
                 units[gap * size + k] = backward[cell]
+
+
+def _shifted(v: Array) -> Array:
+    return jnp.concatenate([jnp.zeros(1), v[:-1]])
+
+
+def _durbin_twin(column: Array, m: Array, y: Array, cells: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    """The last filters and variance, then for each cell its variance, its error and its filter's entries at `cells`."""
+    tail, unit, at = jnp.append(column[1:], 0.0), jnp.zeros_like(column).at[0].set(1.0), cells.astype(int)
+
+    def step(carry: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        forward, backward, variance = carry
+        moves = (k > 0) & (k < m)
+        reflection = jnp.where(moves, -(backward * tail).sum() / variance, 0.0)
+        backward = jnp.where(moves, _shifted(backward), backward)
+        forward, backward = forward + reflection * backward, backward + reflection * forward
+        variance *= (1 - reflection) * (1 + reflection)
+        found = (variance, (backward * y).sum(), jnp.take(backward, at, mode="fill", fill_value=0.0))
+        return (forward, backward, variance), tuple(map(jnp.where, [k < m] * 3, found, (1.0, 0.0, 0.0)))
+
+    return jax.lax.scan(step, (unit, unit, column[0]), jnp.arange(len(column)))
+
+
+def _inverse_twin(column: Array, m: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
+    (forward, backward, error), (variances, *_) = _durbin_twin(column, m, column, cells)
+    log_det = jnp.log(variances).sum()
+    inside = jnp.arange(len(column)) < m
+    first, last = forward / error, inside * _shifted(backward) / error
+
+    def trench(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        row = inside * _shifted(carry[0]) + error * (first[i] * first - last[i] * last)
+        return row, carry[1].at[jnp.where((cells == i).any(), jnp.argmax(cells == i), len(cells))].set(row, mode="drop")
+
+    blank = (jnp.zeros_like(column), jnp.zeros((len(cells), len(column))))
+    return first, last, log_det, jax.lax.fori_loop(0, m.astype(int), trench, blank)[1]
+
+
+def _innovations_twin(column: Array, m: Array, y: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
+    (forward, _, _), (variances, errors, units) = _durbin_twin(column, m, y, cells)
+    return variances, errors, units.T, forward
+
+
+def _trial(inverting: bool) -> Trial:
+    m, lags, cells = 45, np.arange(48.0), [2, 40, 48]
+    column, y = (np.exp(-((lags / 3) ** 2)) + (lags == 0)) * (lags < m), np.sin(lags)
+    matrix = scipy.linalg.toeplitz(column[:m])
+    inverse, lower = np.pad(np.linalg.inv(matrix), ((0, 4), (0, 3))), np.linalg.cholesky(matrix)
+    if inverting:
+        return (column, m, cells), (
+            inverse[0],
+            np.roll(inverse[m - 1], 1) * (lags < m),
+            np.linalg.slogdet(matrix)[1],
+            inverse[cells],
+        )
+    filters = np.pad(np.linalg.inv(lower / np.diag(lower)), ((0, 3), (0, 4)))
+    variances = np.append(np.diag(lower) ** 2, np.ones(3))
+    return (column, m, y, cells), (variances, filters[:, :-1] @ y, filters.T[cells], inverse[0] / inverse[0, 0])
+
+
+def _two_columns(column: Array, *_: Array) -> int:
+    return 2 * len(column)
+
+
+inverse = Routine("toeplitz", _write_inverse, _inverse_twin, lambda: _trial(inverting=True), _two_columns)
+innovations = Routine(
+    "innovations", _write_innovations, _innovations_twin, lambda: _trial(inverting=False), _two_columns
+)
