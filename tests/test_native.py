@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from oracles import log_marginal
 from scipy.spatial.distance import cdist
 
 import gpzoo as gz
@@ -17,6 +18,7 @@ from gpzoo._native import calls, toeplitz
 from gpzoo._native.cholesky import cholesky, invert, lower_cholesky
 from gpzoo._native.distances import distances
 from gpzoo._native.kalman import kalman
+from gpzoo._native.markov import transitions
 from gpzoo._native.squared_exponential import squared_exponential
 
 
@@ -175,3 +177,18 @@ def test_the_filter_passes_its_trial_for_states_of_several_shapes(orders, monkey
     monkeypatch.delenv("GPZOO_PURE_JAX", raising=False)
     loaded = [kalman(orders, gradient)._is_loaded() for gradient in (False, True)]
     assert loaded == [jax.default_backend() == "cpu"] * 2
+
+
+@pytest.mark.slow
+def test_a_fit_runs_on_the_backend_that_it_reports_after_a_switch_within_the_process(monkeypatch):
+    twins = []
+    monkeypatch.setattr("gpzoo._native.kalman.transitions", lambda *args: twins.append(args) or transitions(*args))
+    model, x = gz.GP(k.Matern(1.0, 1.0, 0.5), gz.likelihoods.Gaussian(0.3), mean=0), np.arange(5.0)
+    expected = log_marginal(np.exp(-np.abs(x[:, None] - x)), 0.3, x)
+    monkeypatch.setenv("GPZOO_PURE_JAX", "0")
+    assert gz.fit(model, x, x, solver="state_space").backend == calls.backend()
+    twins.clear()
+    monkeypatch.setenv("GPZOO_PURE_JAX", "1")
+    fit = gz.fit(model, x, x, solver="state_space")
+    assert (fit.backend, bool(twins)) == ("jax", True)
+    assert fit.log_marginal_likelihood == pytest.approx(expected)

@@ -17,7 +17,6 @@ import gpzoo as gz
 from gpzoo import bases
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
-from gpzoo._fit.fitting import Fitting
 from gpzoo._inference.setup import Setup
 from gpzoo._posterior.prior import without_y
 from gpzoo._runtime.compiling import compiled
@@ -233,8 +232,7 @@ def test_grid_gives_way_to_dense_where_it_loses_accuracy():
 @pytest.mark.slow
 def test_each_draw_has_the_right_likelihood_when_the_grid_fails_at_only_some(monkeypatch):
     # About half the draws lose accuracy. Whether the optimum does too is a matter of rounding, so it is not asked.
-    fall_back = Fitting._fall_back
-    monkeypatch.setattr(Fitting, "_fall_back", lambda self, where: "draws" in where and fall_back(self, where))
+    monkeypatch.setattr("gpzoo._fit.search.on_dense_solver", lambda setup, where: None)
     x = np.random.default_rng(0).permutation(100) * 1.0
     y = np.sin(x / 10) + 1e-4 * np.random.default_rng(0).normal(size=100)[x.astype(int)]
     model = gz.GP(k.SquaredExponential(1.0, 20.0), lk.Gaussian(dist.LogNormal(np.log(1e-4), 1.0)), mean=0)

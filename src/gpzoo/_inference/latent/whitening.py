@@ -15,7 +15,6 @@ from jax.scipy.linalg import solve_triangular
 from gpzoo._inference.latent.base import Inference, Method, Rows, Sites
 from gpzoo._inference.solvers.base import Predictor, by_row, constant
 from gpzoo._inference.solvers.dense import log_determinant
-from gpzoo._inference.solvers.features import FeatureCovariance
 from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._algebra import has_white
@@ -60,8 +59,8 @@ class Whitened(NamedTuple):
 
 
 def whiten(method: Method, sites: Sites) -> Whitened:
-    if isinstance(method.covariance, FeatureCovariance) and not has_white(method.kernel):
-        lower, jitter = method.covariance.phi, jnp.zeros(())
+    if method.covariance.root is not None and not has_white(method.kernel):
+        lower, jitter = method.covariance.root, jnp.zeros(())
     else:
         lower, jitter = prior_root(method.kernel, method.rows.x, method.rows.real)
     # Factorising in reverse order makes A the posterior's own Cholesky factor, which changes least as θ moves.

@@ -1,7 +1,7 @@
 """The interface that every solver offers to every inference method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import jax
@@ -11,6 +11,7 @@ from jax import Array
 
 from gpzoo._core.nodes import Node
 from gpzoo._core.parameters import Floats
+from gpzoo._native.calls import backend
 from gpzoo.kernels import Kernel
 
 IGNORED = 1e60
@@ -80,6 +81,8 @@ class Covariance:
         """Prior variance that an approximation leaves out, and pays for in its bound."""
         self.last_factor: Factor | None = None
         """The one that `log_density` made, if the solver offers it for reuse. It has no gradient."""
+        self.root: Array | None = None
+        """Φ with ΦΦᵀ the smooth part of K, if the solver has one at hand."""
 
     def times(self, v: Array) -> Array:
         return self._times(v) + self.nugget * v
@@ -162,6 +165,9 @@ def by_row(values: Array, like: Array) -> Array:
 
 class Solver(Node):
     """What a solver knows of the training rows before it sees any parameter."""
+
+    runs_on: str = field(default_factory=backend, kw_only=True)
+    """Part of the compiled structure, so that code compiled for one backend is never reused under the other."""
 
     name: ClassVar[str]
     is_wide: ClassVar[bool] = False

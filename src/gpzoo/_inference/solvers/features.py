@@ -69,7 +69,7 @@ class FeatureCovariance(Covariance):
         self.basis = basis
         self.complete = complete
         """Whether the features span the kernel at new rows too."""
-        self.phi = basis(kernel, x)
+        self.phi = self.root = basis(kernel, x)
 
     def _times(self, v: Array) -> Array:
         return self.phi @ (self.phi.T @ v)
