@@ -38,7 +38,7 @@ def _left_out_shares(problem: Problem, theta: Array, sites: Sites, x: Array) -> 
 
 def _probes(x: Floats) -> Floats:
     """A fixed number of rows that stand for x: those at the ends of each column, and an even sample."""
-    return x[np.concatenate([x.argmin(0), x.argmax(0), np.linspace(0, len(x) - 1, 256).astype(int)])]
+    return np.asarray(x[np.concatenate([x.argmin(0), x.argmax(0), np.linspace(0, len(x) - 1, 256).astype(int)])])
 
 
 def _left_out(posterior: Posterior, x: Floats) -> Floats:

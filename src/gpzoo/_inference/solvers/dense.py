@@ -141,7 +141,7 @@ class _Tiles:
         def fill(matrix: Array, corner: Array) -> tuple[Array, None]:
             return jax.lax.dynamic_update_slice(matrix, self._block(kernel, corner), tuple(corner)), None
 
-        return jax.lax.scan(fill, blank(constant(self.x[:, 0]))[0], self.corners)[0]
+        return jnp.asarray(jax.lax.scan(fill, blank(constant(self.x[:, 0]))[0], self.corners)[0])
 
     def contract(self, kernel: Kernel, alpha: Array, inverse: Array) -> Array:
         """Σ cotangent × K. Its reverse pass computes each block of K again instead of storing it."""

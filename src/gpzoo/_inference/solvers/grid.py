@@ -156,7 +156,7 @@ class _Inverse(Factor):
         grid = self.grid
         halves = factors * grid.fft(grid.ifft(factors.conj() * spectrum[..., None, :]))
         whole = grid.ifft(halves[..., 0, :] - halves[..., 1, :]) / self.first[0]
-        return self.observed * (whole - (v @ self.low_rank.T) @ self.low_rank)
+        return jnp.asarray(self.observed * (whole - (v @ self.low_rank.T) @ self.low_rank))
 
     def residual(self, v: Array, solved: Array) -> Array:
         return v - self.observed * self.grid.ifft(self.spectrum * self.grid.fft(solved))
