@@ -8,12 +8,16 @@ from typing import NamedTuple
 import jax
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
+from oracles import condition, log_marginal
+from scipy.special import ive
 
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 from gpzoo._inference.setup import Setup
+from gpzoo._inference.solvers.harmonics import Series
 from gpzoo._runtime.compiling import compiled
 
 # Unsorted rows on a grid with gaps, and new points before, among, on and after them.
@@ -38,6 +42,11 @@ CYCLE = (
 )
 POWERS = [(functools.partial(k.Polynomial, degree=p), lambda a, b, c, p=p: (a * b + c) ** p) for p in (1, 2)]
 FACTORS = {"state_space": MARKOV, "grid": [*MARKOV, SMOOTH, CYCLE], "features": POWERS}
+OFF_GRID = (
+    functools.partial(k.Periodic, period=1.7321),
+    lambda a, b, length: mpmath.exp(-2 * (mpmath.sinpi((a - b) / mpmath.mpf(1.7321)) / length) ** 2),
+)
+SEASONS = [[MARKOV[2]], [MARKOV[1], OFF_GRID], [CYCLE], [POWERS[0], MARKOV[0]]]
 
 
 def random_terms(solver, seed):
@@ -132,11 +141,11 @@ def discrepancies(found, expected, noise):
 
 @functools.cache
 def solvers_for(solver, seed):
-    terms = random_terms(solver, seed)
+    terms = SEASONS if seed == 2 else random_terms(solver, seed)
     return terms, problem_for(terms, solver), problem_for(terms, "dense")
 
 
-CASES = [(solver, seed) for solver in FACTORS for seed in range(2)]
+CASES = [(solver, seed) for solver in FACTORS for seed in range(2)] + [("state_space", 2)]
 
 
 @pytest.mark.slow
@@ -173,3 +182,103 @@ def test_state_space_equals_dense_near_the_first_rows_when_the_amplitude_dwarfs_
     fast, dense = (gz.fit(model, x, y, solver=solver).predict(new) for solver in ("state_space", "dense"))
     np.testing.assert_allclose(fast.mean, dense.mean, atol=1e-4)
     np.testing.assert_allclose(fast.latent_sd, dense.latent_sd, rtol=0.01)
+
+
+def calendar(t):
+    return pd.DataFrame({"t": t, "holiday": 1.0 * (t % 29 == 3), "price": np.cos(t**2)})
+
+
+def seasonal_parts(weekly=0.7, long=0.5):
+    """A level, a drifting week, a long season and regressors."""
+    time = {"columns": "t"}
+    return {
+        "level": k.Matern(2.0, 50.0, nu=1.5, name="level", **time),
+        "week": k.Matern(1.0, 90.0, nu=0.5, name="week", **time) * k.Periodic(1.0, weekly, 7.0, **time),
+        "long": k.Periodic(0.8, long, 30.4371, name="long", **time),
+        "others": k.Linear(0.5, columns=["holiday", "price"], name="others"),
+    }
+
+
+def total(parts):
+    return functools.reduce(operator.add, parts.values())
+
+
+DAYS = np.random.default_rng(0).permutation(160)[:150] * 1.0
+SALES = np.sin(DAYS) + DAYS % 7 + 0.2 * np.random.default_rng(1).normal(size=150)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("weekly", "long"), [(0.7, 0.5), (1e-9, 0.06)])
+def test_seasons_and_regressors_match_the_textbook_in_forecasts_components_and_leave_one_out(weekly, long, tmp_path):
+    parts, n = seasonal_parts(weekly, long), len(DAYS)
+    fit = gz.fit(gz.GP(total(parts), lk.Gaussian(0.2), mean=0), calendar(DAYS), SALES, solver="state_space")
+    fit.save(tmp_path / "fit.nc")
+    gram = total(parts)(calendar(DAYS))
+    assert fit.trusted
+    assert "3 for 7" in fit.solver_reason
+    assert fit.log_marginal_likelihood == pytest.approx(log_marginal(gram, 0.2, SALES), abs=1e-6)
+    # Whole days ahead, times between the days ahead, and times before, on and among the rows.
+    for t in ([190.0, 159.0, 163.0, 163.0], [190.5, 160.25, 163.0, 170.0], [-9.0, 0.0, 70.3, 163.0]):
+        new = calendar(np.array(t))
+        for name, part in {None: total(parts), **parts}.items():
+            joint = part(pd.concat([calendar(DAYS), new]))
+            mean, covariance = condition(gram, joint[:n, n:], joint[n:, n:], 0.2, SALES)
+            found = fit.predict(new, component=name)
+            np.testing.assert_allclose([found.mean, found.latent_sd**2], [mean, np.diag(covariance)], atol=1e-6)
+            np.testing.assert_allclose(found.latent_covariance(), covariance, atol=1e-6)
+    np.testing.assert_array_equal(gz.load(tmp_path / "fit.nc").predict(new).mean, fit.predict(new).mean)
+    inverse = np.linalg.inv(gram + 0.04 * np.eye(n))
+    left_out = 0.5 * (np.log(np.diag(inverse) / 2 / np.pi) - (inverse @ SALES) ** 2 / np.diag(inverse))
+    np.testing.assert_allclose(fit.predict_loo().log_density(SALES), left_out, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_seasonal_counts_have_the_evidence_and_gradient_of_the_dense_solver():
+    model = gz.GP(k.Matern(nu=0.5) * k.Periodic(1.0, period=6.283), lk.Poisson())
+    counts, found = np.random.default_rng(0).poisson(np.exp(1 + np.sin(DAYS))), []
+    for solver in ("state_space", "dense"):
+        setup = Setup(model, DAYS, counts, "laplace", "ml2").solved_by(solver)
+        value, gradient = compiled(_evidence, setup.problem)(np.array([0.8, 40.0, 0.7, 1.0]), setup.start)
+        found.append([value, *gradient])
+    np.testing.assert_allclose(*found, atol=1e-5)
+
+
+def _evidence(problem, theta, start):
+    return jax.value_and_grad(lambda at: problem.at(problem.layout.values(at)).infer(start, 1e-9).log_evidence)(theta)
+
+
+@pytest.mark.slow
+def test_a_cycle_with_more_detail_than_the_harmonics_hold_gives_way_or_fails_a_check():
+    t = np.arange(1200.0)
+    y = np.random.default_rng(0).normal(size=2000)[np.round(t % 400.3 * 5).astype(int) % 2000]
+    model = gz.GP(k.Periodic(1.0, gz.about(0.5, 3.0), 400.3), lk.Gaussian(0.1), mean=0)
+    with pytest.warns(gz.FitWarning):
+        forced = gz.fit(model, t, y, hyper="map", solver="state_space", restarts=1)
+    assert not forced.trusted
+    with pytest.warns(gz.FitWarning, match="too short for 192 harmonics"):
+        fixed = gz.fit(gz.GP(k.Periodic(1.0, 0.01, 400.3), lk.Gaussian(0.1)), t[:50], y[:50], solver="state_space")
+    assert fixed.solver == "dense"
+
+
+@pytest.mark.parametrize("sharpness", [1e-12, 0.3, 9.0, 600.0, 1e5, 1e9, 1e26])
+def test_a_cycles_shares_are_bessel_functions_and_its_tails_bound_what_is_left(sharpness):
+    with jax.enable_x64(True):
+        shares, tails = map(np.asarray, jax.jit(Series(192, 0).shares)(sharpness))
+    exact = ive(np.arange(4000), min(sharpness, 1e9)) * np.append(1, np.full(3999, 2))
+    left = np.cumsum(exact[::-1])[::-1][1:194] if sharpness <= 1e5 else 1 - np.cumsum(exact)[:193]
+    assert (tails >= left * (1 - 1e-9) - 1e-300).all()
+    if sharpness < 1e3:
+        np.testing.assert_allclose(shares, exact[:193], rtol=1e-9, atol=1e-20)
+        np.testing.assert_array_less(tails[left < 1e-7], 1.1 * left[left < 1e-7] + 1e-290)
+
+
+def test_auto_takes_harmonics_only_where_they_are_quicker():
+    def chosen(kernel, x, hyper="ml2"):
+        return Setup(gz.GP(kernel), x, np.arange(len(x)) % 2, "exact", hyper).solved_by("auto").plan.solver.name
+
+    days, sharp = np.arange(7300.0), k.Matern() * k.Periodic(1.0, 0.15, 365.25)
+    assert chosen(total(seasonal_parts()), calendar(days)) == "state_space"
+    assert chosen(total(seasonal_parts()), calendar(days[:20])) == "dense"
+    assert chosen(total(seasonal_parts()), calendar(days[:2000]), "loo") == "dense"
+    assert chosen(sharp, days) == "grid"
+    assert chosen(k.Matern() * k.Periodic(1.0, period=gz.about(7.0)), days) == "grid"

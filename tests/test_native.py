@@ -19,7 +19,9 @@ from gpzoo._native.cholesky import cholesky, invert, lower_cholesky
 from gpzoo._native.distances import distances
 from gpzoo._native.kalman import kalman
 from gpzoo._native.markov import transitions
+from gpzoo._native.semiseparable import Term
 from gpzoo._native.squared_exponential import squared_exponential
+from gpzoo._native.sweeps import sweeps
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,7 @@ from gpzoo._native.squared_exponential import squared_exponential
         toeplitz.inverse,
         toeplitz.innovations,
         pytest.param(kalman(((2, 3), (1,)), gradient=True), marks=pytest.mark.slow),
+        pytest.param(sweeps((Term(2, 2, False, True), Term(1, 21, True, False)), 3), marks=pytest.mark.slow),
     ],
     ids=lambda routine: routine.name,
 )

@@ -1,7 +1,8 @@
-"""Matérn kernels on one long, irregular, unsorted input."""
+"""The state-space solver: Matérn kernels on one long, irregular, unsorted input, and a long seasonal series."""
 
 import measure
 import numpy as np
+import pandas as pd
 import peers
 import problems
 from harness import case
@@ -73,3 +74,49 @@ def state_space(bench):
     bench.record(f"n = {10 * rows:,}, the same in the worst round", (long / short).max(), "×")
     bench.at_most(f"n = {10 * rows:,}, growth in peak memory", np.median(large / small), 12, "×")
     bench.record(f"n = {10 * rows:,}, peak memory", np.median(large), "GB")
+
+
+DAILY_FILE = "mauna_loa_co2_daily_noaa.csv"
+DAILY_MEDIANS = {
+    "trend.amplitude": 50.0,
+    "trend.lengthscale": 50.0,
+    "season.amplitude": 2.0,
+    "season.lengthscale": 100.0,
+    "cycle.lengthscale": 1.0,
+    "short.amplitude": 0.5,
+    "short.lengthscale": 0.1,
+    "noise": 0.3,
+}
+
+
+def daily_gradient(solver, rows):
+    from gpzoo import kernels as k
+
+    measure.enable_x64()
+    table = problems.reference(DAILY_FILE)[:rows]
+    years = (pd.to_datetime(table["date"]) - pd.Timestamp("2000-01-01")).dt.days.to_numpy() / 365.2425
+    trend, season = (k.Matern(nu=2.5, **problems.priors(DAILY_MEDIANS, name)) for name in ("trend", "season"))
+    cycle = k.Periodic(amplitude=1.0, period=1.0, **problems.priors(DAILY_MEDIANS, "cycle"))
+    kernel = trend + season * cycle + k.Matern(nu=1.5, **problems.priors(DAILY_MEDIANS, "short"))
+    model = problems.regression(kernel, DAILY_MEDIANS)
+    model = model.as_numpyro(years, problems.centred(table["co2_ppm"]), solver=solver)
+    return measure.gradient(model, DAILY_MEDIANS, lambda call: measure.best_seconds(call, least=1))
+
+
+@case(seconds=90)
+def daily_season(bench):
+    """A value and gradient on 15,835 days of CO₂ with a drifting yearly season, against the grid solver.
+
+    A Matérn 5/2 trend, a Matérn 5/2 times a periodic kernel, and a Matérn 3/2, as warm medians of the potential energy
+    under jit at the priors' medians. The grid solver is the quickest other one that serves this model. Each has one
+    BLAS thread or all, whichever is faster.
+    """
+    bench.needs(DAILY_FILE)
+    rows = bench.size(None, 400)
+    own, grid = (bench.run(solver, daily_gradient, solver=solver, rows=rows) for solver in ("auto", "grid"))
+    bench.agree("value", own["value"], grid["value"], 1e-7)
+    bench.agree("gradient", own["_gradient"], grid["_gradient"], 1e-5)
+    bench.record("value and gradient", 1e3 * own["seconds"], "ms")
+    bench.record("the same on the grid solver", grid["seconds"], "s")
+    bench.at_least("speed-up over the grid solver", grid["seconds"] / own["seconds"], 50, "×")
+    bench.record("peak memory", own["peak_gb"], "GB")

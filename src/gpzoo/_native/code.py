@@ -13,6 +13,9 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 
 INTEGER, REAL, POINTER = ir.IntType(64), ir.DoubleType(), ir.PointerType()
+LANES = 8
+"""The numbers in a vector. LLVM splits it on a processor whose own are narrower."""
+_VECTOR = ir.VectorType(REAL, LANES)
 Operand: TypeAlias = "Number | float"
 _FAST = ("reassoc", "contract")
 """Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
@@ -24,17 +27,31 @@ def _value(operand: Operand) -> Any:
     return INTEGER(operand) if isinstance(operand, int) else REAL(operand)
 
 
+def _shuffled(emit: Any, vector: Any, places: list[int]) -> Any:
+    return emit.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), LANES)(places))
+
+
+def _in_every_lane(emit: Any, value: Any) -> Any:
+    if value.type == _VECTOR:
+        return value
+    return _shuffled(emit, emit.insert_element(_VECTOR(None), value, INTEGER(0)), [0] * LANES)
+
+
 def _operator(real: str, integer: str, reflected: bool = False) -> Callable[["Number", Operand], "Number"]:
     def apply(self: "Number", other: Operand) -> "Number":
         a, b = (_value(other), self.read()) if reflected else (self.read(), _value(other))
         emit = self.builder
-        return Number(emit, getattr(emit, real)(a, b, flags=_FAST) if a.type == REAL else getattr(emit, integer)(a, b))
+        if a.type == INTEGER:
+            return Number(emit, getattr(emit, integer)(a, b))
+        if _VECTOR in (a.type, b.type):
+            a, b = _in_every_lane(emit, a), _in_every_lane(emit, b)
+        return Number(emit, getattr(emit, real)(a, b, flags=_FAST))
 
     return apply
 
 
 class Number:
-    """An int64 or a float64. The two do not mix in arithmetic."""
+    """An int64, a float64 or a vector of them. Integers do not mix with the others in arithmetic."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self._value = builder, value
@@ -46,6 +63,14 @@ class Number:
     __mul__ = __rmul__ = _operator("fmul", "mul")
     __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("fdiv", "sdiv"), _operator("fdiv", "sdiv", reflected=True)
+    __floordiv__ = __truediv__
+
+    def total(self) -> "Number":
+        """The sum of a vector's lanes."""
+        emit, vector = self.builder, self.read()
+        for half in range(LANES.bit_length() - 2, -1, -1):
+            vector = emit.fadd(vector, _shuffled(emit, vector, [lane ^ (1 << half) for lane in range(LANES)]))
+        return Number(emit, emit.extract_element(vector, INTEGER(0)))
 
     def __and__(self, other: Operand) -> "Number":
         return Number(self.builder, self.builder.and_(self.read(), _value(other)))
@@ -122,12 +147,29 @@ class Buffer:
     def __setitem__(self, index: "Operand | tuple[Operand, ...]", value: Operand) -> None:
         self.builder.store(_value(value), self._place(index))
 
+    @property
+    def lanes(self) -> "Lanes":
+        return Lanes(self)
+
     def address(self) -> Number:
         return Number(self.builder, self.builder.ptrtoint(self.pointer, INTEGER))
 
     def follow(self, index: Operand, item: Any = INTEGER, row: tuple[int, ...] = ()) -> "Buffer":
         """What the address at this index points to."""
         return Buffer(self.builder, self.builder.load(self._place(index), typ=POINTER), row, item)
+
+
+class Lanes:
+    """A buffer that is read and written a vector at a time, from any index on."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer, self.builder = buffer, buffer.builder
+
+    def __getitem__(self, index: Operand) -> Number:
+        return Number(self.builder, self.builder.load(self.buffer.after(index).pointer, typ=_VECTOR, align=8))
+
+    def __setitem__(self, index: Operand, value: Number) -> None:
+        self.builder.store(value.read(), self.buffer.after(index).pointer, align=8)
 
 
 class Code:
@@ -141,9 +183,16 @@ class Code:
         self.builder.branch(body)
         self.builder.position_at_end(body)
         self.words = Buffer(self.builder, function.args[0], item=INTEGER)
+        self.has_vectors = False
+        """Whether it is written in vectors, so that LLVM need not spend time on making or unrolling them."""
 
     def variable(self, start: Operand) -> Variable:
         return Variable(self.builder, start)
+
+    def lanes_variable(self) -> Variable:
+        """A vector that starts at zero."""
+        self.has_vectors = True
+        return self.variable(Number(self.builder, _VECTOR(None)))
 
     def local(self, *shape: int, item: Any = REAL) -> Buffer:
         """A small array on the stack, not cleared."""
@@ -209,7 +258,7 @@ class Code:
         module = llvm.parse_assembly(str(self.module))
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_vectorization = options.slp_vectorization = True
+        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = not self.has_vectors
         passes = llvm.create_pass_builder(machine, options)
         passes.getModulePassManager().run(module, passes)
         engine = llvm.create_mcjit_compiler(module, machine)

@@ -5,6 +5,7 @@ so over a step Δ the state moves by exp(−s) Σ sʲ Nʲ / j!, where s = λΔ a
 """
 
 import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -26,15 +27,53 @@ STATIONARY = {1: np.eye(1), 2: np.eye(2), 3: np.array([[1, 0, -1 / 3], [0, 1 / 3
 """By order, the state's prior covariance at unit amplitude."""
 
 
+_POLYNOMIALS = {1: [1.0], 2: [1.0, 1.0], 3: [1.0, 1.0, 1 / 3]}
+"""By order, the coefficients of the polynomial in s that multiplies exp(−s) in the kernel."""
+
+
+class Cycle(NamedTuple):
+    """The correlation exp(sharpness (cos θ − 1)), where θ is 2π times a difference in `time` over a fixed period."""
+
+    time: Any
+    period: Any
+    sharpness: Any
+    is_fixed: bool
+    """Whether the sharpness is fixed too."""
+
+
 class Block(NamedTuple):
-    """A product of Matérn kernels, whose part of the state moves by itself. A constant has order 1 and rate 0."""
+    """A product of Matérn kernels, whose part of the state moves by itself. A constant has order 1 and rate 0.
+
+    It may also be multiplied by the inner product of some features, and by cycles.
+    """
 
     orders: tuple[int, ...]
     rates: tuple[Any, ...]
     variance: Any
+    columns: tuple[int, ...] = ()
+    """The columns of x that its Matérn kernels read."""
+    features: Any = None
+    cycles: tuple[Cycle, ...] = ()
 
     def times(self, other: "Block") -> "Block":
-        return Block(self.orders + other.orders, self.rates + other.rates, self.variance * other.variance)
+        a, b = self.features, other.features
+        return Block(
+            self.orders + other.orders,
+            self.rates + other.rates,
+            self.variance * other.variance,
+            self.columns + other.columns,
+            b if a is None else a if b is None else (a[:, :, None] * b[:, None]).reshape(len(a), -1),
+            self.cycles + other.cycles,
+        )
+
+    def polynomial(self) -> list[Any]:
+        """The cₖ with which the product of its Matérn kernels is exp(−Δ Σ rates) Σ cₖ Δᵏ/k!."""
+        product: list[Any] = [1.0]
+        for order, rate in zip(self.orders, self.rates, strict=True):
+            earlier, product = product, [0.0] * (len(product) + order - 1)
+            for (i, a), (j, b) in itertools.product(enumerate(earlier), enumerate(_POLYNOMIALS[order])):
+                product[i + j] += a * b * rate**j
+        return [coefficient * math.factorial(k) for k, coefficient in enumerate(product)]
 
     def scaled(self, factor: Any) -> "Block":
         return self._replace(variance=factor * self.variance)

@@ -8,6 +8,7 @@ from jax import Array
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Parameter, parameter, require_function
+from gpzoo._native.markov import Block
 from gpzoo.kernels._base import Kernel, _Wrapper, has_white, shape_of
 
 __all__ = ["Exp", "Modulated", "PolynomialOf", "_Wrapper", "has_white"]
@@ -123,3 +124,9 @@ class Modulated(_Wrapper):
         """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
         inner = self.kernel._features(x)
         return None if inner is None else self._scale(x)[:, None] * inner
+
+    def _markov(self, x: Array) -> list[Block] | None:
+        if (inner := self.kernel._blocks(x)) is None:
+            return None
+        scale = Block((), (), 1.0, features=self._scale(jnp.asarray(x))[:, None])
+        return [block.times(scale) for block in inner]

@@ -148,7 +148,7 @@ class Kernel(Parametric):
 
         Every shortcut is reached through here. They are `variance`, `features` and `stationary`, and these:
 
-        - `_markov()`: the blocks of a state-space model, or None;
+        - `_markov(x)`: the blocks of a state-space model, or None;
         - `_series(x, half_width, m)`: features that approximate the kernel, for x measured from the centre of a box;
         - `_series_tail(half_width, m)`: the share of the variance at frequencies too high for that series;
         - `_repeats`: whether it is a Fourier series, which holds beyond the box but serves one column only;
@@ -183,9 +183,13 @@ class Kernel(Parametric):
     def _features(self, x: Array) -> Array | None:
         return self.features(self._own(x)) if self._shortcut("features") else None
 
-    def _blocks(self) -> list[Block] | None:
+    def _blocks(self, x: Array) -> list[Block] | None:
+        """The kernel at the rows of x as a sum of blocks of a state-space model, if it is one."""
         markov = self._shortcut("_markov")
-        return markov() if markov else None
+        blocks: list[Block] | None = markov(x) if markov else None
+        if blocks is None and (features := self._features(jnp.asarray(x))) is not None:
+            return [Block((), (), 1.0, features=features)]
+        return blocks
 
     def _children(self) -> tuple["Kernel", ...]:
         return ()
@@ -267,7 +271,7 @@ class Constant(Level):
         """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
         return jnp.full((len(x), 1), self.amplitude)
 
-    def _markov(self) -> list[Block]:
+    def _markov(self, x: Array) -> list[Block]:
         return [Block((1,), (0.0,), self.amplitude**2)]
 
 
@@ -327,8 +331,8 @@ class _Several(Composite):
         blocks = [block for part in self.parts if (block := part._features(x)) is not None]
         return blocks if len(blocks) == len(self.parts) else None
 
-    def _all_blocks(self) -> list[list[Block]] | None:
-        each = [blocks for part in self.parts if (blocks := part._blocks()) is not None]
+    def _all_blocks(self, x: Array) -> list[list[Block]] | None:
+        each = [blocks for part in self.parts if (blocks := part._blocks(x)) is not None]
         return each if len(each) == len(self.parts) else None
 
 
@@ -367,8 +371,8 @@ class Sum(_Several):
         blocks = self._all_features(x)
         return None if blocks is None else jnp.hstack(self._masked(blocks))
 
-    def _markov(self) -> list[Block] | None:
-        if (each := self._all_blocks()) is None:
+    def _markov(self, x: Array) -> list[Block] | None:
+        if (each := self._all_blocks(x)) is None:
             return None
         weights = np.ones(len(each)) if self._active is None else self._active
         return [block.scaled(weights[i]) for i, blocks in enumerate(each) for block in blocks]
@@ -406,8 +410,8 @@ class Product(_Several):
             return None
         return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(x), -1), blocks)
 
-    def _markov(self) -> list[Block] | None:
-        if (each := self._all_blocks()) is None or math.prod(map(len, each)) > MAX_PARTS:
+    def _markov(self, x: Array) -> list[Block] | None:
+        if (each := self._all_blocks(x)) is None or math.prod(map(len, each)) > MAX_PARTS:
             return None
         return [functools.reduce(Block.times, factors) for factors in itertools.product(*each)]
 
@@ -456,8 +460,8 @@ class Scaled(_Wrapper):
         inner = self.kernel._features(x)
         return None if inner is None else jnp.sqrt(self.factor) * inner
 
-    def _markov(self) -> list[Block] | None:
-        inner = self.kernel._blocks()
+    def _markov(self, x: Array) -> list[Block] | None:
+        inner = self.kernel._blocks(x)
         return None if inner is None else [block.scaled(self.factor) for block in inner]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,9 @@ import numpyro.distributions as dist
 from jax import Array
 
 from gpzoo._core.errors import InputError
+from gpzoo._core.nodes import derived
 from gpzoo._core.parameters import Floats, Parameter, about, parameter
-from gpzoo._native.markov import Block
+from gpzoo._native.markov import Block, Cycle
 from gpzoo.kernels._base import Level, shape_of
 from gpzoo.kernels._distance import UNROLLED, power, squared_distance
 
@@ -29,6 +30,11 @@ __all__ = [
 ]
 
 _MOST_HARMONICS = 16
+
+
+def _lone(value: Any) -> Any:
+    """The value of a parameter for a kernel's only column."""
+    return value[0] if shape_of(value) else value
 
 
 class _Scaled(Level):
@@ -191,9 +197,11 @@ class Matern(Radial):
         series = 0.0 if self.nu == 0.5 else 1.0 if self.nu == 1.5 else 1 + 2 / 3 * jnp.sin(angle) ** 2
         return 2 / jnp.pi * (angle - series * jnp.sin(2 * angle) / 2).sum()
 
-    def _markov(self) -> list[Block]:
-        lengthscale = self.lengthscale[0] if shape_of(self.lengthscale) else self.lengthscale
-        return [Block((math.ceil(self.nu),), (math.sqrt(2 * self.nu) / lengthscale,), self.amplitude**2)]
+    def _markov(self, x: Array) -> list[Block] | None:
+        if len(self._positions) != 1:
+            return None
+        rate = math.sqrt(2 * self.nu) / _lone(self.lengthscale)
+        return [Block((math.ceil(self.nu),), (rate,), self.amplitude**2, self._positions)]
 
 
 class GammaExponential(Radial):
@@ -260,7 +268,8 @@ class RationalQuadratic(Radial):
 class Periodic(_Scaled):
     """A prior over smooth functions that repeat exactly. Multiply it by another kernel to let the cycle drift.
 
-    k(x, x') = amplitude² exp(−2 Σ sin²(π (x − x') / period) / lengthscale²), where the sum is over the columns.
+    k(x, x') = amplitude² exp(−2 Σ sin²(π (x − x') / period) / lengthscale²), where the sum is over the columns. On one
+    column and with a fixed period, alone or times a `Matern`, it is solved in time proportional to the number of rows.
 
     Args:
         amplitude: The function's standard deviation, in the units of y. A number fixes it, a distribution is its prior,
@@ -281,6 +290,8 @@ class Periodic(_Scaled):
     """
 
     period: Parameter = parameter("lengthscale")
+    _fixed: tuple[str, ...] = derived(init=False, role="static")
+    """The parameters that were given as numbers."""
 
     _repeats: ClassVar[bool] = True
 
@@ -288,6 +299,8 @@ class Periodic(_Scaled):
         if self.period is None:
             raise InputError("Periodic needs period=: a number in the units of x, or a prior.")
         super().__post_init__()
+        numbers = [name for name in ("period", "lengthscale") if isinstance(getattr(self, name), float | np.ndarray)]
+        self._set("_fixed", tuple(numbers))
 
     def covariance(self, x1: Array, x2: Array) -> Array:
         """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
@@ -310,6 +323,13 @@ class Periodic(_Scaled):
 
     def _series_tail(self, half_width: Array, m: int) -> Array:
         return 1 - (self._evolve(amplitude=1.0)._series(jnp.zeros((1, 1)), half_width, m) ** 2).sum()
+
+    def _markov(self, x: Array) -> list[Block] | None:
+        if len(self._positions) != 1 or "period" not in self._fixed:
+            return None
+        sharpness = 1 / _lone(self.lengthscale) ** 2
+        cycle = Cycle(self._own(x)[:, 0], _lone(self.period), sharpness, "lengthscale" in self._fixed)
+        return [Block((), (), self.amplitude**2, cycles=(cycle,))]
 
     def _default_prior(self, argument: str, kind: str, x: Floats) -> dist.Distribution:
         if argument == "lengthscale":
@@ -354,5 +374,5 @@ class White(Level):
     def _nugget(self, x: Array) -> Array:
         return super().variance(x)
 
-    def _markov(self) -> list[Block]:
+    def _markov(self, x: Array) -> list[Block]:
         return []

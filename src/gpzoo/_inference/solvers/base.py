@@ -205,6 +205,11 @@ class Needs:
     matrices: float = 2
     """The n × n arrays that the dense solver would hold at once."""
 
+    @property
+    def cross_validates(self) -> bool:
+        """Whether the objective is known to be cross-validation, whose gradient passes through the factorisation."""
+        return "cross-validation" in self.not_grid
+
 
 def padded_length(n: int) -> int:
     """A length shared by data of nearly the same size, so that folds share compiled code. It adds at most an eighth."""
@@ -262,8 +267,11 @@ class Plan:
     """The time of one value and gradient on one core, to within a factor of two or so."""
     value_seconds: float
     """The same for one value without its gradient, among many in one call."""
-    operations: float = 0.0
-    """A rough count of floating-point operations, by which "auto" ranks the exact solvers."""
+    operations: float | None = 0.0
+    """A rough count of floating-point operations, by which "auto" ranks the exact solvers.
+
+    It is None where the work depends on the parameters. "auto" takes such a plan only if its times are clearly less.
+    """
     warning: str = ""
 
 

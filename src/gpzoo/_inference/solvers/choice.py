@@ -1,5 +1,6 @@
 """The one place that picks a solver, and says why."""
 
+import math
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -20,6 +21,7 @@ SolverChoice: TypeAlias = str | Inducing | HilbertSpace
 FAST: tuple[type[Solver], ...] = (FeatureSpace, StateSpace, Grid)
 """The exact solvers that serve only some problems. The dense solver serves the rest."""
 NAMES = ("auto", Dense.name, *(solver.name for solver in FAST))
+_MARGIN = 1.5
 
 
 def check_choice(asked: Any) -> None:
@@ -57,7 +59,16 @@ def _cheapest(request: Request) -> Plan:
     )
     reason = request.needs.dense_only or f"no faster exact solver applies ({against})"
     plans = [offer for offer in offers.values() if isinstance(offer, Plan)]
-    return min([*plans, replace(Dense.offer(request), reason=reason)], key=lambda plan: plan.operations)
+    plans.append(replace(Dense.offer(request), reason=reason))
+    best = min(plans, key=lambda plan: math.inf if plan.operations is None else plan.operations)
+    for plan in plans:
+        if (
+            plan.operations is None
+            and plan.seconds < best.seconds
+            and _MARGIN * plan.value_seconds < best.value_seconds
+        ):
+            best = plan
+    return best
 
 
 def _named(request: Request, name: str) -> Plan:

@@ -2,6 +2,7 @@
 
 Such a kernel is k(x, x − Δ) = hᵀ A(Δ) g for Δ ≥ 0, with a small state. The filter tracks the covariance that the
 data so far have explained. Solves and means come from the modified Bryson–Frazier smoother, which inverts nothing.
+A kernel that also has cycles or features needs a far larger state, and is handed on to `seasonal`.
 """
 
 import functools
@@ -29,16 +30,17 @@ from gpzoo._inference.solvers.base import (
     with_gradient,
 )
 from gpzoo._inference.solvers.dense import log_determinant
+from gpzoo._inference.solvers.seasonal import NOT_MARKOV, seasonal_plan
 from gpzoo._native.kalman import kalman
-from gpzoo._native.markov import STATIONARY, Filter, Orders, apply, product, sandwich, transitions
+from gpzoo._native.markov import STATIONARY, Block, Filter, Orders, apply, product, sandwich, transitions
 from gpzoo.kernels import Kernel
 
 _ROUNDING = 4 * np.finfo(float).eps
 
 
-def _joined(kernel: Kernel) -> tuple[Orders, Array, Array, Array]:
+def _joined(kernel: Kernel, x: Array) -> tuple[Orders, Array, Array, Array]:
     """Each block's orders, all their rates in one array, h, and the state's prior covariance."""
-    orders, rates, variances = zip(*(kernel._blocks() or ()), strict=True)
+    orders, rates, variances, *_ = zip(*(kernel._blocks(x) or ()), strict=True)
     units = [functools.reduce(np.kron, [STATIONARY[order] for order in block]) for block in orders]
     sizes = [len(unit) for unit in units]
     prior = jnp.stack(variances)[np.repeat(np.arange(len(units)), sizes), None] * block_diag(*units)
@@ -124,7 +126,7 @@ class _StateCovariance(Covariance):
         super().__init__(kernel, x, jitter)
         self.position, self.time = position, x[:, position]
         self.steps = jnp.diff(self.time, prepend=self.time[:1])
-        self.orders, self.rates, self.h, self.prior = _joined(kernel)
+        self.orders, self.rates, self.h, self.prior = _joined(kernel, x)
         self.g = self.prior @ self.h
 
     def _moves(self, steps: Array) -> Array:
@@ -169,7 +171,7 @@ class _StateCovariance(Covariance):
 
         def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
             # A component reads the blocks that it has not switched off.
-            time, h = new[:, self.position], self.h * (jnp.diag(_joined(kernel)[3]) > 0)
+            time, h = new[:, self.position], self.h * (jnp.diag(_joined(kernel, new)[3]) > 0)
             after = jnp.searchsorted(self.time, time, side="right")
             into = self._moves(jnp.maximum(time - self.time[jnp.maximum(after - 1, 0)], 0))
             onward = self._moves(jnp.maximum(self.time[jnp.minimum(after, n - 1)] - time, 0))
@@ -223,8 +225,17 @@ class StateSpace(Solver):
 
     @classmethod
     def offer(cls, request: Request) -> Plan | Refusal:
-        if len(request.positions) != 1 or not (blocks := request.kernel._blocks()):
-            return Refusal("the kernel is not made of Matérn kernels on one column")
+        offers = []
+        with jax.enable_x64(True):  # Within this trace, NumPy's work is done and JAX's gives only shapes.
+            jax.eval_shape(lambda: offers.append(cls._offer(request, request.kernel._blocks(request.x))))  # type: ignore[arg-type]
+        return offers[0]
+
+    @classmethod
+    def _offer(cls, request: Request, blocks: list[Block] | None) -> Plan | Refusal:
+        if not blocks:
+            return Refusal(NOT_MARKOV)
+        if len(request.positions) != 1 or any(block.cycles or block.features is not None for block in blocks):
+            return seasonal_plan(request, blocks)
         (position,), length, size = request.positions, request.length, sum(math.prod(block.orders) for block in blocks)
         rows = request.rows(length, np.argsort(request.x[:, position], kind="stable"))
         value = 1e-6 + length * (1.5e-8 + 3e-9 * size**2 + 1e-10 * size**3)
