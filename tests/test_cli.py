@@ -168,11 +168,15 @@ def test_compare_writes_the_toml_that_repeats_it(gpzoo, tmp_path):
     )
     out, _ = gpzoo(
         "compare d.csv --y y --decimal , --folds 2 --draws 50 --warmup 50 --chains 2 --restarts 1 --out study"
+        " --sampler nuts"
     )
     assert out.endswith(f"Report: {os.path.join('study', 'report.html')}\n")
     config = tomllib.loads((tmp_path / "study/compare.toml").read_text())
     assert config["datasets"] == [{"path": "../d.csv", "y": "y", "options": {"decimal": ","}}]
     assert config["models"] == [{"name": "auto"}]
+    assert [method.get("sampler") for method in config["methods"]] == [None, "nuts"]
+    assert "Sampler: nuts. Asked for." in (tmp_path / "study/report.html").read_text(encoding="utf-8")
+    assert "the linear model" in out
     metrics = (tmp_path / "study/metrics.csv").read_text()
     assert set(pd.read_csv(io.StringIO(metrics))["hyper"]) == {"ml2", "bayes"}
 
@@ -301,6 +305,14 @@ def test_groups_with_whole_numbers_for_names_go_on_from_their_own_ends(gpzoo):
 
 
 @pytest.mark.filterwarnings("ignore::gpzoo.InputNote")
+def test_compare_passes_on_the_season_and_can_leave_out_the_baselines(gpzoo, monkeypatch):
+    pd.DataFrame({"t": np.arange(30), "y": np.sin(np.arange(30))}).to_csv("d.csv", index=False)
+    monkeypatch.setattr("gpzoo._cli.compare.run_study", lambda config, arguments: 0)
+    gpzoo("compare d.csv --y y --model rough_series --season 6 --no-baselines --out study")
+    (entry,) = read_config("study/compare.toml").datasets
+    assert (entry.split.season, entry.standard_baselines) == (6, False)
+
+
 def test_choices_of_columns_reach_each_fold_of_a_comparison():
     rng = np.random.default_rng(0)
     table = {"subject": np.arange(24) % 3, "Time": rng.uniform(10, 90, 24), "y": rng.normal(size=24)}

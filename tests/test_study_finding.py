@@ -32,9 +32,9 @@ def entrant(hyper, gains, *, untrusted=(), failed=(), seconds=1.0, discrete=Fals
     return Entrant("m", "", "exact", hyper, HYPER[hyper], "", folds, whole)
 
 
-def dataset(*entrants, name="d", forecast=False, **layout):
+def dataset(*entrants, name="d", forecast=False, baselines=(), **layout):
     layout = {"tests": np.arange(200).reshape(4, 50).tolist(), "steps": None, "groups": None, **layout}
-    return DatasetResults(name, {"forecast": forecast, "train_rows": None}, layout, list(entrants))
+    return DatasetResults(name, {"forecast": forecast, "train_rows": None}, layout, list(entrants), list(baselines))
 
 
 def words(*datasets):
@@ -122,6 +122,12 @@ def test_a_tally_counts_the_verdicts_that_are_by_crps():
     assert found[2].startswith("In 1 of 3 comparisons the differences in log density are too heavy-tailed")
 
 
+def test_the_largest_difference_says_when_it_leaves_out_those_judged_by_crps():
+    full = [entrant("bayes", collapsed(loss), crps=0.5 + NOISE) for loss in (1e9, 0)]
+    found = words(*(dataset(POINT, side, name=str(i)) for i, side in enumerate(full)))
+    assert found[1].startswith("The largest clear difference among those judged by log density is 0.500 nats")
+
+
 def test_copies_within_a_group_add_no_evidence():
     gains, groups = np.linspace(-1, 2, 20), np.arange(200) % 20
     (pair,) = contrasts(dataset(POINT, entrant("bayes", gains[groups].reshape(4, 50)), groups=groups))
@@ -159,3 +165,43 @@ def test_the_finding_of_a_large_study_is_a_short_tally():
     found = words(*(dataset(POINT, entrant("bayes", s + NOISE), name=f"d{i}") for i, s in enumerate(shifts)))
     assert found[0] == "Full Bayes predicts better in 20 of 100 comparisons, and empirical Bayes in 10."
     assert len(" ".join(found).split()) < 80
+
+
+def baselines(mean, linear):
+    shifts = {"mean": mean, "linear model": linear}
+    return [
+        replace(entrant("ml2", shift - NOISE), model=name, latent="none", hyper="fixed", label=f"the {name}")
+        for name, shift in shifts.items()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("shifts", "answer", "evidence"),
+    [
+        ((-2, -0.5), "Every GP beats the mean and the linear model.", "Empirical Bayes is ahead of the linear model"),
+        ((-2, 0.0), "Only full Bayes clearly beats the mean and the linear model.", "not a clear difference"),
+        ((-2, 0.49), "No GP clearly beats the linear model.", "Full Bayes is ahead of the linear model by 0.01"),
+        ((-2, 1.5), "The linear model predicts better than every GP.", "Full Bayes is behind the linear model by 1.0"),
+    ],
+)
+def test_the_finding_says_whether_the_gps_beat_the_baselines_and_is_otherwise_the_same(shifts, answer, evidence):
+    full = entrant("bayes", 0.5 + NOISE)
+    found = words(dataset(POINT, full, baselines=baselines(*shifts)))
+    assert found[2].startswith(answer)
+    assert evidence in found[2]
+    assert found[:2] + found[3:] == words(dataset(POINT, full))
+
+
+def test_a_gp_that_is_not_trusted_does_not_beat_the_baselines():
+    found = words(dataset(POINT, entrant("bayes", 0.5 + NOISE, untrusted=[0]), baselines=baselines(-2, -1)))
+    assert found[2].startswith("Only empirical Bayes clearly beats")
+    assert "not trusted in every fold" in found[2]
+
+
+def test_many_data_sets_get_a_tally_against_the_baselines():
+    full, shifts = entrant("bayes", 0.5 + NOISE), {"a": -1, "b": -1, "c": 0.0, "d": 0.49, "e": 2}
+    found = words(*(dataset(POINT, full, name=name, baselines=baselines(-2, s)) for name, s in shifts.items()))
+    assert found[2] == (
+        "Every GP beats the standard baselines on 2 of 5 data sets. Only some do on c. "
+        "No GP clearly beats them on d. Every GP loses to a baseline on e."
+    )

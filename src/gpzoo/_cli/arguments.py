@@ -130,6 +130,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--folds", type=_at_least(1), default=5, metavar="N", help="default: 5")
     add("--horizon", type=_at_least(1), metavar="N", help="time steps that each forward fold forecasts")
     add("--rows", type=_at_least(3), metavar="N", help="use only this many rows: the latest, or a seeded sample")
+    add = compare.add_argument_group("baselines (naive forecasts, or the mean and a linear model)").add_argument
+    add("--season", type=_at_least(1), metavar="N", help="time steps in a season (default: from the dates)")
+    add("--no-baselines", action="store_false", dest="standard_baselines", help="leave them out")
 
     fit = command("fit", "fit one model to your own file")
     _add_data_and_model(fit)

@@ -7,7 +7,7 @@ from gpzoo._cli.arguments import fit_settings, reading_options
 from gpzoo._cli.output import say
 from gpzoo._cli.run import run_study
 
-_DESIGN = ("model", "transform", "split", "group", "folds", "horizon", "rows")
+_DESIGN = ("model", "transform", "split", "group", "folds", "horizon", "season", "standard_baselines", "rows")
 
 
 def compare_command(arguments: Namespace) -> int:

@@ -39,6 +39,8 @@ def plan_comparison(
     group: str | None = None,
     folds: int = 5,
     horizon: int | None = None,
+    season: int | None = None,
+    standard_baselines: bool = True,
     rows: int | None = None,
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
@@ -60,6 +62,8 @@ def plan_comparison(
         group: In place of `split`, a column whose rows stay in one fold when they share a value.
         folds: The number of folds.
         horizon: The time steps that each forward fold forecasts. By default the study chooses.
+        season: The time steps in a season, for the seasonal naive forecast and MASE. By default dates decide it.
+        standard_baselines: Whether to score the naive forecasts, or the mean and a linear model, too. True by default.
         rows: Use only this many rows: the latest, or else a seeded sample. By default it is as many as full Bayes can
             take in about a quarter of an hour of one core.
         seed: The seed of the folds and the fits.
@@ -100,7 +104,7 @@ def plan_comparison(
         declared = dataclasses.replace(zoo.model(name), transform=transform) if transform else zoo.model(name)
 
     time = time_column(inputs)
-    kind = _kind_of_split(split, group, horizon, time, declared)
+    kind = _kind_of_split(split, group, {"--horizon": horizon, "--season": season}, time, declared)
     fits = whole_number(folds, "folds") + 1
     rows, notes = _affordable_rows(
         declared, inputs, target, time if kind == "forward" else None, rows, fits, fit_settings
@@ -114,13 +118,14 @@ def plan_comparison(
         "format": 1,
         "title": f"Empirical against full Bayes on {Path(path).name}",
         "seed": seed,
+        "standard_baselines": None if standard_baselines else False,
         "datasets": [{"path": _path_from(folder, path), "x": x, "y": y, "rows": rows, "options": reading or None}],
         "models": [entry | {"transform": transform}],
         "methods": [
             {"hyper": "ml2"} | {key: value for key, value in fit_settings.items() if key not in _SAMPLER_ONLY},
             {"hyper": "bayes"} | fit_settings,
         ],
-        "split": {"kind": kind, "folds": folds, "horizon": horizon, "column": column},
+        "split": {"kind": kind, "folds": folds, "horizon": horizon, "season": season, "column": column},
     }
     return write_editable(folder / "compare.toml", tomli_w.dumps(_for_toml(config)))
 
@@ -129,14 +134,17 @@ def _has_classes(model: GP) -> bool:
     return model.likelihood.kind in ("binary", "classes")
 
 
-def _kind_of_split(split: str | None, group: str | None, horizon: int | None, time: str | None, model: GP) -> str:
+def _kind_of_split(
+    split: str | None, group: str | None, forward_only: dict[str, int | None], time: str | None, model: GP
+) -> str:
     if group and split:
         raise InputError("Give --group or --split, not both: --group is a kind of split.")
     kind = "grouped" if group else split or ("forward" if time else "stratified" if _has_classes(model) else "kfold")
-    if horizon and kind != "forward":
-        raise InputError(
-            f"--horizon needs a forward split, and this one is {kind}. Add --split forward, or leave it out."
-        )
+    for option, value in forward_only.items():
+        if value and kind != "forward":
+            raise InputError(
+                f"{option} needs a forward split, and this one is {kind}. Add --split forward, or leave it out."
+            )
     return kind
 
 

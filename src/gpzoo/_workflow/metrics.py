@@ -80,6 +80,20 @@ def numeric_scores(prediction: Predictive, y: Array, *, counts: bool = False) ->
     }
 
 
+def scaled_scores(points: Mapping[str, Any], y: Array, scale: Array) -> dict[str, Array]:
+    """Row by row: the absolute error and the interval score, over each row's `scale`.
+
+    The interval score is the width, plus 2/α times the distance by which y falls outside (Gneiting and Raftery 2007).
+    With the naive forecast's training error as the scale, their means are MASE and the M4 competition's MSIS.
+    """
+    mean, lower, upper = (np.asarray(points[key]) for key in ("mean", "lower", "upper"))
+    outside = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+    return {
+        "scaled_error": np.abs(y - mean) / scale,
+        "scaled_interval_score": (upper - lower + 2 / (1 - LEVEL) * outside) / scale,
+    }
+
+
 def class_scores(probabilities: Array, log_density: Array, truth: Array, base_rates: Array) -> dict[str, Array]:
     """Row by row: the scores of class probabilities, given the index of each row's true class.
 
@@ -112,11 +126,16 @@ _MEANS = {
     "brier": "brier",
     "information": "information",
 }
+_SCALED = {"scaled_error": "mase", "scaled_interval_score": "scaled_interval_score"}
 
 
 def summarise(points: Mapping[str, Any]) -> dict[str, float]:
     """The metrics that these row-by-row scores allow."""
     metrics = {name: float(np.mean(points[score])) for score, name in _MEANS.items() if score in points}
+    for score, name in _SCALED.items():
+        # A series that never changed in training has no scale, and is left out.
+        if score in points and not np.isnan(points[score]).all():
+            metrics[name] = float(np.nanmean(points[score]))
     if "squared_error" in points:
         metrics["rmse"] = float(np.sqrt(np.mean(points["squared_error"])))
     if "confidence" in points:

@@ -68,6 +68,7 @@ class Study:
         computed: The number of fits made by this run. The others were already in the folder.
         metrics: The held-out scores, with the columns dataset, model, latent, hyper, fold, metric and value. Folds
             count from 1. Log densities are in nats, and errors and widths in the units of y.
+        baselines: The same for the standard baselines, such as the naive forecast or a linear model.
         fits: The fits to all the rows, by (dataset, model, latent, hyper). Each is read from its file when it is
             asked for. There are none if the config sets `fit_all = false`.
     """
@@ -78,6 +79,7 @@ class Study:
     computed: int
     metrics: pd.DataFrame = field(repr=False)
     fits: Fits = field(repr=False)
+    baselines: pd.DataFrame = field(repr=False)
 
 
 def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | None, progress: bool) -> Study:
@@ -142,4 +144,5 @@ def _finish(store: Store, cells: dict[str, Cell], computed: int) -> Study:
             model = cells[record["key"]].model
             assert isinstance(model, GP)
             saved[key] = record, model
-    return Study("\n\n".join(finding(results)), store.folder, failed, computed, metrics, Fits(store.folder, saved))
+    fits, baselines = Fits(store.folder, saved), results.metrics(baselines=True)
+    return Study("\n\n".join(finding(results)), store.folder, failed, computed, metrics, fits, baselines)

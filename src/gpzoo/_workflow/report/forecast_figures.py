@@ -1,6 +1,6 @@
 """Figures of a study that forecasts from a series of origins."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -151,8 +151,17 @@ def _by_lead(data: DatasetResults, entrants: list[Entrant], rmse: int) -> Pictur
         means = values.groupby(data.leads(list(entrant.done))).mean()
         look: dict[str, Any] = {"color": style.colours(data)[entrant], "marker": style.MARKERS[i], "markersize": 3}
         axes.plot(means.index, means**0.5 if rmse else means, label=short(capital(entrant.label), 44), **look)
+    # The baselines' log densities can lie so far below that they would flatten the rest.
+    for baseline, dashes in zip([one for one in data.baselines if rmse and one.done], ("--", ":"), strict=False):
+        means = pd.Series(baseline.points("squared_error")).groupby(data.leads(list(baseline.done))).mean()
+        marker = "_" if len(means) == 1 else ""
+        axes.plot(means**0.5, linestyle=dashes, marker=marker, color=style.GREY, label=capital(baseline.model))
     label = with_unit("RMSE", data.unit()) if rmse else "Log predictive density (nats)"
     axes.set(xlabel="Lead time (steps)", ylabel=label, title="Lower is better" if rmse else "Higher is better")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend()
+    # Below the axes, the legend hides no line. The figure grows to make room for it.
+    names = axes.get_legend_handles_labels()[1]
+    columns = 2 if max(map(len, names)) <= 28 else 1
+    axes.figure.legend(loc="outside lower center", ncols=columns)
+    cast(Figure, axes.figure).set_figheight(2.6 + 0.2 * -(-len(names) // columns))
     return picture(axes, f"{label} by lead time")

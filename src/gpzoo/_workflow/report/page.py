@@ -8,7 +8,7 @@ import jinja2
 
 from gpzoo._workflow.report import forecast_figures, score_figures, style, tables
 from gpzoo._workflow.report.sections import Sections
-from gpzoo._workflow.study.comparison import contrasts
+from gpzoo._workflow.study.comparison import against_baselines, contrasts
 from gpzoo._workflow.study.results import Results
 from gpzoo._workflow.study.verdict import finding
 
@@ -16,7 +16,14 @@ from gpzoo._workflow.study.verdict import finding
 def render(results: Results) -> dict[str, str | bytes]:
     pairs = {data: contrasts(data) for data in results.datasets}
     every_pair = [pair for found in pairs.values() for pair in found]
-    frames = (tables.scores(results.datasets), tables.comparisons(every_pair), tables.checks(results))
+    with_baselines = [pair for data in results.datasets for pair in against_baselines(data)]
+    frames = (
+        tables.scores(results.datasets),
+        tables.comparisons(every_pair),
+        tables.checks(results),
+        tables.scores(results.datasets, entrants=False, baselines=True),
+        tables.comparisons(with_baselines),
+    )
     exports = {
         f"tables/{name}.{extension}": export(frame)
         for name, frame in zip(tables.NAMES, frames, strict=True)
@@ -46,7 +53,7 @@ def render(results: Results) -> dict[str, str | bytes]:
         failed=results.failed(),
         datasets=datasets,
         downloads={name: base64.b64encode(text.encode()).decode() for name, text in exports.items()},
-        tables=tables.NAMES,
+        tables=[name for name in tables.NAMES if with_baselines or "baselines" not in name],
         manifest=results.manifest,
         config=json.dumps(results.manifest["config"], indent=1, ensure_ascii=False),
     )
@@ -57,9 +64,9 @@ def render(results: Results) -> dict[str, str | bytes]:
         "## Data",
         "\n".join(f"- {tables.markdown_text(data['name'] + ': ' + data['design'])}" for data in datasets),
         "## Scores",
-        exports["tables/scores.md"].rstrip(),
+        tables.to_markdown(tables.scores(results.datasets, baselines=True)).rstrip(),
         "## Paired differences",
         "The gain is that of A over B, for each held-out row.",
-        exports["tables/comparisons.md"],
+        tables.to_markdown(tables.comparisons(every_pair + with_baselines)),
     ]
     return {**exports, "headline.png": headline.png, "summary.md": "\n\n".join(summary), "report.html": page}

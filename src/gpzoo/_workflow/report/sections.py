@@ -12,7 +12,7 @@ import xarray as xr
 from gpzoo._workflow.report import fit_figures, forecast_figures, score_figures, tables
 from gpzoo._workflow.report.style import Picture, with_unit
 from gpzoo._workflow.report.tables import Table, cell_text, told_apart
-from gpzoo._workflow.study.comparison import Contrast
+from gpzoo._workflow.study.comparison import Contrast, against_baselines
 from gpzoo._workflow.study.results import DatasetResults, Entrant, Results
 from gpzoo._workflow.study.store import Record
 from gpzoo._workflow.study.verdict import capital, count
@@ -50,12 +50,20 @@ class Sections:
     def dataset(self, data: DatasetResults, pairs: list[Contrast], headline: Contrast | None) -> dict[str, Any]:
         """The section of one data set. `headline` is the contrast, if any, whose figure already opens the page."""
         self._trees.clear()
-        scores = tables.scores([data]).drop(columns="Data set")
+        scores = tables.scores([data], baselines=True).drop(columns="Data set")
         scores = scores.rename(columns={name: with_unit(name, data.unit()) for name in tables.IN_UNITS_OF_Y})
-        blocks = [Block("Scores over all the held-out rows. Log densities are in nats.", table=Table.of(scores))]
-        if pairs:
-            compared = Table.of(tables.comparisons(pairs).drop(columns=["Data set", "Rows"]))
-            blocks.append(Block("Paired differences: the gain of A over B, for each held-out row.", table=compared))
+        caption = "Scores over all the held-out rows. Log densities are in nats."
+        if "MASE" in scores:
+            rule = f"the value {season} steps before" if (season := data.layout["season"]) else "the last value"
+            caption += f" MASE and the scaled interval score are in units of the training error of repeating {rule}."
+        blocks = [Block(caption, table=Table.of(scores))]
+        for caption, found in (
+            ("Paired differences: the gain of A over B, for each held-out row.", pairs),
+            (_about_baselines(data), against_baselines(data)),
+        ):
+            if found:
+                compared = tables.comparisons(found).drop(columns=["Data set", "Rows"])
+                blocks.append(Block(caption, table=Table.of(compared)))
         if data in self._results.datasets[:_MOST_DRAWN_DATASETS] and data.about["train_rows"] is None:
             for pair in pairs:
                 if pair is not headline and forecast_figures.has_many_origins(pair):
@@ -180,6 +188,15 @@ def _design(data: DatasetResults) -> str:
     if (overlap := data.overlap(list(range(folds)))) > 1:
         limit += f", which overlap so that a held-out row is forecast {overlap:.1f} times on average"
     return f"{rows}, {count(len(about['x']), 'input')}; {number} {_SPLITS[about['split']].format(noun)}{limit}."
+
+
+def _about_baselines(data: DatasetResults) -> str:
+    sentences = ["The gain of each GP over the standard baselines."]
+    for baseline in data.baselines:
+        sentences.append(f"{capital(baseline.model)}: {baseline.definition[0].lower()}{baseline.definition[1:]}")
+        if errors := [record["error"] for record in baseline.folds if "error" in record]:
+            sentences.append(f"It has no score in {count(len(errors), 'fold')}: {errors[0].rstrip('.')}.")
+    return " ".join(sentences)
 
 
 def _choices(records: list[Record], kind: str) -> str:

@@ -21,6 +21,8 @@ _HEADINGS = {
     "brier": "Brier",
     "calibration_error": "Calibration error",
     "information": "Information (bits)",
+    "mase": "MASE",
+    "scaled_interval_score": "Scaled interval score",
 }
 IN_UNITS_OF_Y = ("RMSE", "CRPS", "95% width")
 _VERDICTS = {
@@ -125,8 +127,8 @@ def to_latex(frame: pd.DataFrame) -> str:
     return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def scores(datasets: list[DatasetResults]) -> pd.DataFrame:
-    """Each entrant's metrics over all its held-out rows."""
+def scores(datasets: list[DatasetResults], entrants: bool = True, baselines: bool = False) -> pd.DataFrame:
+    """The metrics of the entrants, or of the standard baselines or both, over all their held-out rows."""
     rows = [
         {
             "Data set": data.name,
@@ -136,9 +138,9 @@ def scores(datasets: list[DatasetResults]) -> pd.DataFrame:
             "Trusted folds": f"{len(entrant.folds) - entrant.unsound} of {len(entrant.folds)}",
         }
         for data in datasets
-        for entrant in data.entrants
+        for entrant in data.entrants * entrants + data.baselines * baselines
     ]
-    frame = pd.DataFrame(rows)
+    frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["Data set", "Method"])
     order = ["Data set", "Method", *_HEADINGS.values(), "Seconds a fit", "Trusted folds"]
     return frame[[column for column in order if column in frame]]
 
@@ -176,5 +178,5 @@ def checks(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).rename(columns={"name": "check"})
 
 
-NAMES = ("scores", "comparisons", "checks")
+NAMES = ("scores", "comparisons", "checks", "baselines", "against_baselines")
 FORMATS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}

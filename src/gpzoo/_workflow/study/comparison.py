@@ -194,3 +194,9 @@ def contrasts(data: DatasetResults) -> list[Contrast]:
             best is None or best in (pair.first, pair.second) or (pair.axis != "several" and not pair.first.is_baseline)
         )
     ]
+
+
+def against_baselines(data: DatasetResults) -> list[Contrast]:
+    """Each GP, as `second`, against each of the standard baselines."""
+    models = [entrant for entrant in data.entrants if not entrant.is_baseline]
+    return [pair for model in models for baseline in data.baselines if (pair := contrast(data, baseline, model))]

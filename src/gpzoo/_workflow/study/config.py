@@ -14,6 +14,7 @@ from gpzoo._workflow.study.toml import Node
 FORMAT = 1
 
 _MOST_FOLDS = 10_000
+_LONGEST_SEASON = 1_000_000
 _MOST_SCORE_DRAWS = 1_000_000
 _MOST_SIMULATED_INPUTS = 1_000
 _MOST_SIMULATED_ROWS = 20_000
@@ -23,12 +24,12 @@ _SPLIT_KEYS = {
     "kfold": ("folds",),
     "stratified": ("folds",),
     "grouped": ("folds", "column"),
-    "forward": ("folds", "horizon", "step", "column"),
+    "forward": ("folds", "horizon", "step", "season", "column"),
     "column": ("column",),
 }
 _COUNTS = ("chains", "draws", "warmup", "restarts")
 _SETTINGS = ("latent", "hyper", "solver", "sampler", *_COUNTS, "target_accept", "init", "mend")
-_SHARED = ("models", "methods", "baselines", "split")
+_SHARED = ("models", "methods", "baselines", "standard_baselines", "split")
 _ANY_DATA = ("name", "rows", "train_rows", "standardize", "units", *_SHARED)
 _MACHINES = ("KernelRidge", "KernelPerceptron", "NearestNeighbors", "NearestCentroid")
 _DEFAULT_METHODS = [{"hyper": "ml2"}, {"hyper": "bayes"}]
@@ -40,6 +41,7 @@ class Split:
     folds: int | None
     horizon: int | None
     step: int | None
+    season: int | None
     column: str | None
     node: Node = field(repr=False)
 
@@ -86,6 +88,7 @@ class DataEntry:
     split: Split
     models: tuple[ModelEntry, ...]
     baselines: tuple[Baseline, ...]
+    standard_baselines: bool
     node: Node = field(repr=False)
 
 
@@ -218,12 +221,13 @@ def _dataset(node: Node, root: Node) -> DataEntry:
         split=_split(shared("split", {})),
         models=models,
         baselines=baselines,
+        standard_baselines=shared("standard_baselines", True).of(bool),
         node=node,
     )
 
 
 def _split(node: Node) -> Split:
-    node.table(("kind", "folds", "horizon", "step", "column"))
+    node.table(("kind", "folds", "horizon", "step", "season", "column"))
     kind = node.get("kind", "kfold").one_of("kind of split", _SPLIT_KEYS)
     for key in node.value:
         if key != "kind" and key not in _SPLIT_KEYS[kind]:
@@ -233,6 +237,7 @@ def _split(node: Node) -> Split:
         folds=None if kind == "column" else node.get("folds", 5).at_least(1 if kind == "forward" else 2, _MOST_FOLDS),
         horizon=node["horizon"].at_least(1) if "horizon" in node else None,
         step=node["step"].at_least(1) if "step" in node else None,
+        season=node["season"].at_least(1, _LONGEST_SEASON) if "season" in node else None,
         column=node["column"].of(str) if "column" in node or kind in ("grouped", "column") else None,
         node=node,
     )

@@ -15,6 +15,7 @@ from gpzoo._workflow.calibration import simulate
 from gpzoo._workflow.metrics import Array
 from gpzoo._workflow.study import splits
 from gpzoo._workflow.study.config import Config, DataEntry
+from gpzoo._workflow.study.naive import Timeline
 from gpzoo._workflow.study.splits import Fold
 from gpzoo._workflow.tables import load_xy
 
@@ -33,6 +34,8 @@ class Data:
     time: pd.Series | None = None
     groups: pd.Series | None = None
     train_rows: int | None = None
+    season: int | None = None
+    """The steps in a season, if the config gives them."""
 
     @cached_property
     def forecast(self) -> bool:
@@ -40,10 +43,20 @@ class Data:
         time = self.time
         return time is not None and all(time.iloc[f.train].max() < time.iloc[f.test].min() for f in self.folds)
 
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """Each row's series and its place in the season, if this is a forecast of numbers."""
+        if not (self.forecast and pd.api.types.is_numeric_dtype(self.y)):
+            return None
+        return Timeline.of(self.x, self.time, self.folds, self.season)
+
     def layout(self) -> dict[str, Any]:
         """What the comparison and the figures need to know about the rows."""
         axis = self.time if self.time is not None else sole_input(self.x)
+        line = self.timeline
         return {
+            "season": line and line.season,
+            "scales": line and [line.forecast(self.y.to_numpy(float), f, True).scale.tolist() for f in self.folds],
             "y": self.y.tolist() if pd.api.types.is_numeric_dtype(self.y) else None,
             "axis": None if axis is None else axis_record(axis),
             "steps": None if self.time is None else _steps(self.time).tolist(),
@@ -214,7 +227,7 @@ def _split(entry: DataEntry, x: pd.DataFrame, y: pd.Series, about: dict[str, Any
     is_input = split.column in entry.x if entry.x else split.kind == "forward"
     if column is not None and not is_input:
         x = x.drop(columns=column.name)
-    return Data(entry.name, x, y, folds, about, time, column if split.kind == "grouped" else None)
+    return Data(entry.name, x, y, folds, about, time, column if split.kind == "grouped" else None, season=split.season)
 
 
 def _limited(data: Data, rows: int, seed: int) -> Data:

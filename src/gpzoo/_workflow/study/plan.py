@@ -34,12 +34,18 @@ class Plan:
     data: list[Data] = field(default_factory=list)
     datasets: list[Record] = field(default_factory=list)
     seeds: dict[str, int] = field(default_factory=dict)
+    baselines_for: dict[Data, GP] = field(default_factory=dict)
+    """The data sets that get the standard baselines, each with the model that says what kind of y it has."""
 
     def described(self) -> tuple[list[Record], dict[str, Record]]:
-        """The entries with their hashes, and the layouts by key. Long data take seconds, and no cell needs these."""
+        """The entries with their hashes, and by key the layouts with their baselines. No cell waits for these."""
+        from gpzoo._workflow.study.baselines import standard_baselines  # The first cell need not wait for scipy.stats.
+
         entries, layouts = [], {}
         for entry, data in zip(self.datasets, self.data, strict=True):
             layout = data.layout()
+            if data in self.baselines_for:
+                layout["baselines"] = standard_baselines(data, self.baselines_for[data])
             layouts[key := key_of(layout)] = layout
             entries.append({**entry, "sha256": digest(data.x, data.y), "layout": key})
         return entries, layouts
@@ -64,6 +70,8 @@ class _Planner:
         entrants = [entrant for model in entry.models for entrant in self._gp_entrants(entry, data, model)]
         entrants += [self._baseline_entrant(entry, data, baseline) for baseline in entry.baselines]
         self.plan.data.append(data)
+        if entry.standard_baselines:
+            self.plan.baselines_for[data] = self.plan.cells[entrants[0]["folds"][-1]].model
         self.plan.datasets.append(
             {
                 "name": data.name,

@@ -1,7 +1,7 @@
 """A results folder, read back. Nothing here imports JAX or runs a user's code."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import InputError
-from gpzoo._workflow.metrics import Array, summarise
+from gpzoo._workflow.metrics import Array, scaled_scores, summarise
 from gpzoo._workflow.study.store import MANIFEST, Record, Store
 
 HYPER = {"ml2": "empirical Bayes", "bayes": "full Bayes", "map": "MAP", "loo": "leave-one-out tuning"}
@@ -54,7 +54,8 @@ class Entrant:
     @property
     def seconds(self) -> float:
         """The median time of a fit, which leaves out most of the compilation."""
-        return float(np.median([record["seconds"] for record in self.done.values()])) if self.done else np.nan
+        times = [record["seconds"] for record in self.done.values() if "seconds" in record]
+        return float(np.median(times)) if times else np.nan
 
     def has(self, score: str) -> bool:
         return bool(self.done) and all(score in record["points"] for record in self.done.values())
@@ -62,10 +63,10 @@ class Entrant:
     def points(self, score: str, folds: list[int] | None = None) -> Array:
         return np.concatenate([self.folds[j]["points"][score] for j in (self.done if folds is None else folds)])
 
-    def pooled(self) -> dict[str, float]:
-        """The metrics over the held-out rows of all the finished folds."""
+    def pooled(self, folds: list[int] | None = None) -> dict[str, float]:
+        """The metrics over the held-out rows of these folds, by default of all that finished."""
         first: Record = next(iter(self.done.values()), {"points": {}})
-        metrics = summarise({score: self.points(score) for score in first["points"] if self.has(score)})
+        metrics = summarise({score: self.points(score, folds) for score in first["points"] if self.has(score)})
         if self.done and all("joint_log_density" in record for record in self.done.values()):
             metrics["joint_log_density"] = float(np.mean([r["joint_log_density"] for r in self.done.values()]))
         return metrics
@@ -79,6 +80,8 @@ class DatasetResults:
     about: Record
     layout: Record
     entrants: list[Entrant]
+    baselines: list[Entrant] = field(default_factory=list)
+    """The standard baselines. They are kept apart, so that they have no say in which entrant is best."""
 
     def unit(self, column: str | None = None) -> str:
         """The unit of a column, by default of y, or nothing if it is not known."""
@@ -138,25 +141,32 @@ class Results:
             Entrant(
                 **{key: entry[key] for key in ("model", "variant", "latent", "hyper", "definition")},
                 label=_label(entry, about["entrants"]),
-                folds=[self.store.get(key) or _NOT_RUN for key in entry["folds"]],
+                folds=_with_scaled_scores([self.store.get(key) or _NOT_RUN for key in entry["folds"]], layout),
                 whole=(self.store.get(entry["all"]) or _NOT_RUN) if entry["all"] else None,
             )
             for entry in about["entrants"]
         ]
-        return DatasetResults(about["name"], about, layout, entrants)
+        baselines = []
+        for entry in layout.get("baselines", []):
+            name, folds = entry["model"], _with_scaled_scores(entry["folds"], layout)
+            baselines.append(Entrant(name, "", "none", "fixed", f"the {name}", entry["definition"], folds, None))
+        return DatasetResults(about["name"], about, layout, entrants, baselines)
 
-    def cells(self) -> Iterator[tuple[dict[str, Any], Record]]:
-        """Each cell's identity and record. Folds count from 1, and "all" is the fit to all the rows."""
+    def cells(self, baselines: bool = False) -> Iterator[tuple[dict[str, Any], Record]]:
+        """The identity and record of each cell, or else of each standard baseline's fold.
+
+        Folds count from 1, and "all" is the fit to all the rows.
+        """
         for data in self.datasets:
-            for entrant in data.entrants:
+            for entrant in data.baselines if baselines else data.entrants:
                 whole = [("all", entrant.whole)] if entrant.whole else []
                 for fold, record in [*enumerate(entrant.folds, 1), *whole]:
                     identity = (data.name, entrant.model_column, entrant.latent, entrant.hyper, fold)
                     yield dict(zip(_KEYS, identity, strict=True)), record
 
-    def metrics(self) -> pd.DataFrame:
+    def metrics(self, baselines: bool = False) -> pd.DataFrame:
         rows = []
-        for identity, record in self.cells():
+        for identity, record in self.cells(baselines):
             if "points" in record:
                 joint = {key: record[key] for key in ["joint_log_density"] if key in record}
                 scores = sorted({**summarise(record["points"]), **joint}.items())
@@ -173,6 +183,18 @@ class Results:
             for identity, record in self.cells()
             if "error" in record
         ]
+
+
+def _with_scaled_scores(folds: list[Record], layout: Record) -> list[Record]:
+    """The folds' records, with the scores behind MASE added where they are forecasts with intervals."""
+    if not layout.get("scales"):
+        return folds
+    y, scaled = np.asarray(layout["y"], float), []
+    for record, rows, scale in zip(folds, layout["tests"], layout["scales"], strict=True):
+        if "lower" in (points := record.get("points", {})):
+            record = {**record, "points": points | scaled_scores(points, y[rows], np.asarray(scale))}
+        scaled.append(record)
+    return scaled
 
 
 def _label(entry: Record, entries: list[Record]) -> str:

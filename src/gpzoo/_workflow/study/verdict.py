@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from gpzoo._core.errors import listing
-from gpzoo._workflow.study.comparison import SCORES, SMALLEST_ELPD, Contrast, contrasts, leader
+from gpzoo._workflow.study.comparison import SCORES, SMALLEST_ELPD, Contrast, against_baselines, contrasts, leader
 from gpzoo._workflow.study.results import LATENT, DatasetResults, Entrant, Results
 
 # Past this many, data sets are counted and not described, so that the finding stays short.
@@ -36,7 +36,7 @@ def finding(results: Results) -> list[str]:
                 answer = _where(data, results, answer)
                 paragraphs += [f"{answer} {detail}".strip()] if paragraphs else [answer, detail]
         paragraphs.append(_set_aside([pair for pair in everything if len(main) > 1 or not pair.is_main]))
-    return [paragraph for paragraph in [*paragraphs, _trust(results)] if paragraph]
+    return [paragraph for paragraph in [*paragraphs, *_baselines(results), _trust(results)] if paragraph]
 
 
 def capital(text: str) -> str:
@@ -153,9 +153,11 @@ def _tally(main: list[Contrast]) -> list[str]:
     sentences = [f"In {undecided} the data cannot tell."] if 0 < undecided < len(main) else []
     if barred:
         sentences.append(f"In {barred} the better score comes from fits that cannot be trusted, so neither wins.")
-    largest = max(full + empirical or main, key=_rank)
+    ranked = full + empirical or main
+    largest = max(ranked, key=_rank)
+    among = " among those judged by log density" if not largest.set_aside and _by(ranked) else ""
     sentences.append(
-        f"The largest {'clear ' if full or empirical else ''}difference is {_size(largest)}, "
+        f"The largest {'clear ' if full or empirical else ''}difference{among} is {_size(largest)}, "
         f"in favour of {largest.ahead.label} on {largest.data.name}."
     )
     folds = np.concatenate([pair.by_fold for pair in main])
@@ -231,6 +233,84 @@ def _leaders(pairs: dict[DatasetResults, list[Contrast]]) -> str:
     return (
         f"One model or method clearly beats all its rivals on {len(clear) or 'none'} of {len(pairs)} data sets{which}."
     )
+
+
+def _baselines(results: Results) -> list[str]:
+    """Whether the GPs beat the standard baselines: a paragraph for each data set, or a tally of many."""
+    pairs = {data: found for data in results.datasets if (found := against_baselines(data))}
+    if len(pairs) <= _MOST_DESCRIBED:
+        return [_where(data, results, _against_baselines(found)) for data, found in pairs.items()]
+    hardest = {data: _hardest(found) for data, found in pairs.items()}
+    every, none, lost = (
+        [data.name for data, found in hardest.items() if all(map(test, found))]
+        for test in (_is_won, lambda pair: not _is_won(pair), _is_lost)
+    )
+    some = [data.name for data in pairs if data.name not in every + none]
+    sentences = [f"Every GP beats the standard baselines on {len(every) or 'none'} of {len(pairs)} data sets."]
+    if some:
+        sentences.append(f"Only some do on {listing(some, 3)}.")
+    if undecided := [name for name in none if name not in lost]:
+        sentences.append(f"No GP clearly beats them on {listing(undecided, 3)}.")
+    if lost:
+        sentences.append(f"Every GP loses to a baseline on {listing(lost, 3)}.")
+    return [" ".join(sentences)]
+
+
+def _is_won(pair: Contrast) -> bool:
+    return pair.winner is pair.second
+
+
+def _is_lost(pair: Contrast) -> bool:
+    return pair.winner is pair.first
+
+
+def _standing(pair: Contrast) -> tuple[int, float]:
+    """A key that orders contrasts with baselines from the GP's worst showing to its best, whatever their scores."""
+    return _is_won(pair) - _is_lost(pair), pair.gain / pair.margin if 0 < pair.margin < np.inf else pair.gain
+
+
+def _hardest(pairs: list[Contrast]) -> list[Contrast]:
+    """For each GP, its contrast with the baseline against which it does worst."""
+    models = dict.fromkeys(pair.second for pair in pairs)
+    return [min((pair for pair in pairs if pair.second is model), key=_standing) for model in models]
+
+
+def _against_baselines(pairs: list[Contrast]) -> str:
+    hardest = _hardest(pairs)
+    short = [pair for pair in hardest if not _is_won(pair)]
+    names = " and ".join(dict.fromkeys(pair.first.label for pair in pairs))
+    every = "every GP" if len(hardest) > 1 else "the GP"
+    if not short:
+        pair, answer = min(hardest, key=_standing), f"{every} beats {names}"
+    elif len(short) < len(hardest):
+        won = [pair.second.label for pair in hardest if _is_won(pair)]
+        who = f"{won[0]} clearly beats" if len(won) == 1 else f"{len(won)} of the {len(hardest)} GPs clearly beat"
+        pair, answer = min(short, key=_standing), f"only {who} {names}"
+    else:
+        pair = max(short, key=_standing)
+        same = all(other.first is pair.first for other in short)
+        rival = pair.first.label if same else f"both {names}"
+        if _is_lost(pair):
+            answer = f"{rival if same else 'a baseline'} predicts better than {every}"
+        else:
+            answer = f"{'no GP clearly beats' if len(hardest) > 1 else 'the GP does not clearly beat'} {rival}"
+    doubt = {
+        "clear": "",
+        "no error": ", with no standard error",
+        "unsound": ", but the one ahead is not trusted in every fold",
+    }.get(pair.verdict, ", which is not a clear difference")
+    side = "ahead of" if pair.gain > 0 else "behind"
+    size = f"by {_size(pair)}{doubt}" if np.isfinite(pair.gain) else "by an infinite log density"
+    return f"{answer}. {capital(pair.second.label)} is {side} {pair.first.label} {size}{_errors(pair)}"
+
+
+def _errors(pair: Contrast) -> str:
+    """The errors of a GP and a baseline, in the measure that users know best."""
+    ours, theirs = (entrant.pooled(pair.folds) for entrant in (pair.second, pair.first))
+    for metric, name, digits in (("mase", "MASE", ".3g"), ("rmse", "RMSE", ".4g"), ("error", "error rate", ".1%")):
+        if metric in ours and metric in theirs:
+            return f". Its {name} is {ours[metric]:{digits}}, against {theirs[metric]:{digits}}"
+    return ""
 
 
 def _trust(results: Results) -> str:
