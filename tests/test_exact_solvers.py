@@ -46,7 +46,10 @@ OFF_GRID = (
     functools.partial(k.Periodic, period=1.7321),
     lambda a, b, length: mpmath.exp(-2 * (mpmath.sinpi((a - b) / mpmath.mpf(1.7321)) / length) ** 2),
 )
-SEASONS = [[MARKOV[2]], [MARKOV[1], OFF_GRID], [CYCLE], [POWERS[0], MARKOV[0]]]
+MIXED = {
+    "state_space": [[MARKOV[2]], [MARKOV[1], OFF_GRID], [CYCLE], [POWERS[0], MARKOV[0]]],
+    "grid": [[SMOOTH, OFF_GRID], [POWERS[1]]],
+}
 
 
 def random_terms(solver, seed):
@@ -141,11 +144,11 @@ def discrepancies(found, expected, noise):
 
 @functools.cache
 def solvers_for(solver, seed):
-    terms = SEASONS if seed == 2 else random_terms(solver, seed)
+    terms = MIXED[solver] if seed == 2 else random_terms(solver, seed)
     return terms, problem_for(terms, solver), problem_for(terms, "dense")
 
 
-CASES = [(solver, seed) for solver in FACTORS for seed in range(2)] + [("state_space", 2)]
+CASES = [(solver, seed) for solver in FACTORS for seed in range(2)] + [(solver, 2) for solver in MIXED]
 
 
 @pytest.mark.slow
@@ -208,14 +211,17 @@ SALES = np.sin(DAYS) + DAYS % 7 + 0.2 * np.random.default_rng(1).normal(size=150
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("weekly", "long"), [(0.7, 0.5), (1e-9, 0.06)])
-def test_seasons_and_regressors_match_the_textbook_in_forecasts_components_and_leave_one_out(weekly, long, tmp_path):
+@pytest.mark.parametrize(
+    ("solver", "weekly", "long", "reason"),
+    [("state_space", 1e-9, 0.06, "3 for 7"), ("grid", 0.7, 0.5, "10 gaps, and 2 features")],
+)
+def test_seasons_and_regressors_match_the_textbook(solver, weekly, long, reason, tmp_path):
     parts, n = seasonal_parts(weekly, long), len(DAYS)
-    fit = gz.fit(gz.GP(total(parts), lk.Gaussian(0.2), mean=0), calendar(DAYS), SALES, solver="state_space")
+    fit = gz.fit(gz.GP(total(parts), lk.Gaussian(0.2), mean=0), calendar(DAYS), SALES, solver=solver)
     fit.save(tmp_path / "fit.nc")
     gram = total(parts)(calendar(DAYS))
     assert fit.trusted
-    assert "3 for 7" in fit.solver_reason
+    assert reason in fit.solver_reason
     assert fit.log_marginal_likelihood == pytest.approx(log_marginal(gram, 0.2, SALES), abs=1e-6)
     # Whole days ahead, times between the days ahead, and times before, on and among the rows.
     for t in ([190.0, 159.0, 163.0, 163.0], [190.5, 160.25, 163.0, 170.0], [-9.0, 0.0, 70.3, 163.0]):

@@ -52,6 +52,24 @@ class _Step:
         return shifted(values, self.powers, self.transposed)
 
 
+def _plus_products(total: Number, a: Sequence[Number], b: Sequence[Number]) -> Number:
+    return sum((one * other for one, other in zip(a, b, strict=False)), total)
+
+
+def _update(
+    memory: Buffer, lefts: list[list[Number]], rights: list[list[Number]], a: _Step, decay: Number | float
+) -> list[list[Number]]:
+    """Add outer products to a tile and move it. It holds a vector for each k of its row and each k of its columns."""
+    tile, width = [], len(rights[0])
+    for k, left in enumerate(zip(*lefts, strict=True)):
+        columns = enumerate(zip(*rights, strict=True))
+        tile.append(a.shift([_plus_products(memory.lanes[LANES * (k * width + m)], left, v) for m, v in columns]))
+    moved = [[decay * entry for entry in row] for row in zip(*map(a.shift, zip(*tile, strict=True)), strict=True)]
+    for place, entry in enumerate(itertools.chain(*moved)):
+        memory.lanes[LANES * place] = entry
+    return moved
+
+
 class _Passes:
     def __init__(self, code: Handler, terms: Terms) -> None:
         self.code, self.terms, self.n, self.width = code, terms, code.length(0), sum(term.columns for term in terms)
@@ -66,12 +84,13 @@ class _Passes:
             self.parts.append(_Part(term, count, starts, column, load))
             self.size, column, load = starts[-1] + _padded(count), column + term.columns, load + term.size
         self.columns = code.length(6, axis=1)
-        vectors = [code.scratch().after(i * self.size) for i in range(_VECTORS + 1)]
+        scratch = code.scratch().after((0 - code.scratch().address() // 8) & (LANES - 1))  # Aligned for vectors.
+        vectors = [scratch.after(i * self.size) for i in range(_VECTORS + 1)]
         self.h, self.cross, self.product, self.weights, self.weights_bar, self.means = vectors
         self.matrix = self.means.after(self.columns * self.size)
         self.crosses = self.matrix.after(self.size * self.size)
         self.crosses_bar = self.crosses.after(self.n * self.size)
-        code.clear(code.scratch(), _VECTORS * self.size)
+        code.clear(scratch, _VECTORS * self.size)
         for place, load in self._loaded():
             self.weights[place] = self.loads[load]
 
@@ -131,26 +150,19 @@ class _Passes:
         for first, row in enumerate(self.parts):
             for i in code.range(row.count):
                 lefts = [[factor * u[start + i] for start in row.starts] for u, _ in pairs]
-                row_z, sums = [z[start + i] for start in row.starts[:read]], [code.lanes_variable() for _ in row.starts]
+                row_z = [z[start + i] for start in row.starts[:read]]
+                sums = [code.lanes_variable() for _ in row.starts]
                 for second, j, mirrored in self._tiles(first, i):
                     places = [start + j for start in self.parts[second].starts]
-                    tile, shape = self.matrix.after(cursor).lanes, (range(len(sums)), range(len(places)))
-                    rights, column_z = (
-                        [[v.lanes[p] for p in places] for _, v in pairs],
-                        [z.lanes[p] for p in places[:read]],
-                    )
-                    entries = [[tile[LANES * (k * len(places) + m)] for m in shape[1]] for k in shape[0]]
-                    for left, right in zip(lefts, rights, strict=True):
-                        entries = [[entries[k][m] + left[k] * right[m] for m in shape[1]] for k in shape[0]]
+                    rights = [[v.lanes[place] for place in places] for _, v in pairs]
+                    column_z = [z.lanes[place] for place in places[:read]]
                     decay = a.decays[first] * a.decays[second]
-                    moved = [[decay * e for e in a.shift(each)] for each in zip(*map(a.shift, entries), strict=True)]
-                    for k, m in itertools.product(*shape):
-                        tile[LANES * (k * len(places) + m)] = moved[m][k]
-                    for k, m in itertools.product(shape[0], range(len(column_z))):
-                        sums[k].add(moved[m][k] * column_z[m])
-                    for place, column in zip(places, moved, strict=True) if mirrored else ():
-                        y.lanes[place] = sum(map(lambda e, w: e * w, column, row_z), y.lanes[place])
+                    tile = _update(self.matrix.after(cursor), lefts, rights, a, decay)
                     cursor.add(LANES * len(sums) * len(places))
+                    for total, entries in zip(sums, tile, strict=True):
+                        total.set(_plus_products(total, entries, column_z))
+                    for m, place in enumerate(places) if mirrored else ():
+                        y.lanes[place] = _plus_products(y.lanes[place], [entries[m] for entries in tile], row_z)
                 for start, total in zip(row.starts, sums, strict=True):
                     y[start + i] += total.total()
 
@@ -264,17 +276,17 @@ def sweeps(terms: Terms, passes: int) -> Routine:
         lambda code: _write(code, terms, passes),
         functools.partial(twin, terms, passes),
         lambda: trial(terms, passes),
-        scratch=lambda *args: size * (_VECTORS + args[6].shape[1] + size + 2 * len(args[0]) * (passes > 1)),
+        scratch=lambda *args: LANES + size * (_VECTORS + args[6].shape[1] + size + 2 * len(args[0]) * (passes > 1)),
     )
 
 
-def vector_operations(terms: Terms) -> float:
-    """About how many one row of the filter takes."""
+def seconds_a_row(terms: Terms) -> float:
+    """About how long one sweep takes on one core, with what goes with it."""
     total = 0.0
     for first, row in enumerate(terms):
-        total += 12 * row.size
+        total += 25 + row.size
         for second, column in enumerate(terms[first:], first):
             vectors = _padded(column.width) / LANES
-            each = 3 + (row.drifts or column.drifts) + (row.order + column.order - 2) / 2
-            total += each * row.size * column.order * ((vectors + 1) / 2 if first == second else vectors)
-    return total
+            tiles = row.width * ((vectors + 1) / 2 if first == second else vectors)
+            total += tiles * (0.65 + 0.5 * row.order * column.order)
+    return 1e-9 * total

@@ -149,6 +149,7 @@ class Kernel(Parametric):
         Every shortcut is reached through here. They are `variance`, `features` and `stationary`, and these:
 
         - `_markov(x)`: the blocks of a state-space model, or None;
+        - `_terms()`: the kernels whose sum it is;
         - `_series(x, half_width, m)`: features that approximate the kernel, for x measured from the centre of a box;
         - `_series_tail(half_width, m)`: the share of the variance at frequencies too high for that series;
         - `_repeats`: whether it is a Fourier series, which holds beyond the box but serves one column only;
@@ -190,6 +191,11 @@ class Kernel(Parametric):
         if blocks is None and (features := self._features(jnp.asarray(x))) is not None:
             return [Block((), (), 1.0, features=features)]
         return blocks
+
+    def _summands(self) -> tuple["Kernel", ...]:
+        """Kernels that add up to this one."""
+        terms = self._shortcut("_terms")
+        return tuple(summand for term in terms() for summand in term._summands()) if terms else (self,)
 
     def _children(self) -> tuple["Kernel", ...]:
         return ()
@@ -362,6 +368,10 @@ class Sum(_Several):
 
     def _combine(self, values: list[Array]) -> Array:
         return functools.reduce(operator.add, self._masked(values))
+
+    def _terms(self) -> tuple[Kernel, ...]:
+        assert self._active is None  # Solvers take apart the whole kernel, never a component.
+        return self._children()
 
     def _nugget(self, x: Array) -> Array:
         return self._combine([part._nugget(x) for part in self.parts])

@@ -2,11 +2,13 @@
 
 T is the Toeplitz covariance of the whole grid, noise included, and P its inverse. With the gaps at u,
 K⁻¹ = P − P[:, u] P[u, u]⁻¹ P[u, :] and log|K| = log|T| + log|P[u, u]|. Durbin's recursion gives P's first column,
-and from it the Gohberg–Semencul formula applies P by FFT.
+and from it the Gohberg–Semencul formula applies P by FFT. Terms with M features, such as regressors, are added by
+Woodbury's identity, and cost about as much as M more gaps.
 """
 
 import functools
 import math
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import jax
@@ -32,12 +34,15 @@ from gpzoo._inference.solvers.base import (
     guarded,
     with_gradient,
 )
+from gpzoo._inference.solvers.features import feature_count, own_features
 from gpzoo._native import toeplitz
 from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
+from gpzoo.kernels._algebra import has_white
 
+_ROUNDING = 10 * np.finfo(float).eps
 _MOST_FOR_FALLBACK = 2048
-"""Up to this many cells, an evaluation that loses accuracy is redone densely. Beyond it, a bad one gives NaN."""
+"""Up to this many cells and without features, an evaluation that loses accuracy is redone densely. Else it is NaN."""
 
 
 def find_grid(x: Floats) -> tuple[Any, float, str] | None:
@@ -77,6 +82,8 @@ class Grid(Solver):
     step: Any = traced()
     size: int
     """The length of the arrays: at least m, and shared by grids of nearly the same length."""
+    featured: tuple[int, ...] = ()
+    """Which of the kernel's summands are not stationary on that column, and enter by their features."""
 
     name: ClassVar[str] = "grid"
     is_wide: ClassVar[bool] = True
@@ -87,8 +94,18 @@ class Grid(Solver):
 
     @classmethod
     def offer(cls, request: Request) -> Plan | Refusal:
-        positions, needs, n = request.positions, request.needs, len(request.x)
-        if len(positions) != 1 or not all(part._shortcut("stationary") for part in request.kernel._walk()):
+        needs, n, summands = (
+            request.needs,
+            len(request.x),
+            [replace(request, kernel=k) for k in request.kernel._summands()],
+        )
+        featured = tuple(
+            i for i, one in enumerate(summands) if not all(k._shortcut("stationary") for k in one.kernel._walk())
+        )
+        positions = sorted({p for i, one in enumerate(summands) if i not in featured for p in one.positions})
+        # White noise within such a term would differ from row to row.
+        counts = [0 if has_white(summands[i].kernel) else feature_count(summands[i]) for i in featured]
+        if len(positions) != 1 or not all(counts):
             return Refusal("the kernel is not stationary on one column", request.overrides("stationary"))
         if needs.not_grid or needs.noise_free:
             return Refusal(needs.not_grid or "it needs noise above zero")
@@ -107,14 +124,24 @@ class Grid(Solver):
         length, u = size if request.pad else n, len(gaps)
         slots = 8 * -(-u // 8) or 1
         cells = np.pad(cells, (0, length - n), constant_values=size)
+        features, remark = sum(counts), remark + f", and {sum(counts)} features" * bool(counts)
+        rank = slots + features
+        # Each feature takes several transforms, and then a value needs most of what a gradient does.
+        transforms = bool(features) * (4e-5 + size * (1e-7 + features * (2e-8 + 1e-10 * rank)))
         return Plan(
-            cls(positions[0], cells, np.pad(gaps, (0, slots - u), constant_values=size), m, step, size),
+            cls(positions[0], cells, np.pad(gaps, (0, slots - u), constant_values=size), m, step, size, featured),
             request.rows(length),
             f"a stationary kernel on a regular grid of {m} cells with {u} gaps{remark}",
-            memory=8.0 * size * (4 * slots + 100),
-            seconds=4e-5 + 2.5e-10 * m**2 + size * (1.5e-7 + 2e-8 * request.terms + slots * (2e-8 + 1e-10 * slots)),
-            value_seconds=2e-6 + 2e-10 * m**2 + size * (1e-8 * request.terms + slots * (5e-9 + 8e-11 * slots)),
-            operations=2e5 + 10.0 * m**2 + u * m * (2 * u + 50 * math.log2(m)),
+            memory=8.0 * size * (4 * slots + 16 * features + 100),
+            seconds=4e-5
+            + 2.5e-10 * m**2
+            + size * (1.5e-7 + 2e-8 * request.terms + slots * (2e-8 + 1e-10 * slots))
+            + 1.5 * transforms,
+            value_seconds=2e-6
+            + 2e-10 * m**2
+            + size * (1e-8 * request.terms + slots * (5e-9 + 8e-11 * slots))
+            + transforms,
+            operations=2e5 + 10.0 * m**2 + u * m * (2 * u + 50 * math.log2(m)) + 6e10 * transforms,
         )
 
     def spread(self, v: Array) -> Array:
@@ -136,7 +163,8 @@ class Grid(Solver):
 class _Inverse(Factor):
     """K⁻¹, acting on vectors over the cells that are zero in the gaps."""
 
-    def __init__(self, grid: Grid, covariances: Array, noise: Array) -> None:
+    def __init__(self, grid: Grid, covariances: Array, noise: Array, features: Array) -> None:
+        """`features` has a row over the cells for each."""
         column = covariances.at[0].add(noise)
         self.grid, self.column, self.noise = grid, column, noise
         self.first, self.last, log_det, rows = toeplitz.inverse(column, grid.m * 1.0, grid.gaps * 1.0)
@@ -148,6 +176,27 @@ class _Inverse(Factor):
         # An FFT straight after a triangular solve trips a layout check in XLA's CPU backend, so multiply instead.
         self.low_rank = solve_triangular(lower, jnp.eye(len(lower)), lower=True) @ rows
         self.log_det = log_det + 2 * jnp.log(jnp.diag(lower)).sum()
+        self.features, self.lost = features, jnp.zeros(())
+        if len(features):
+            self._add(features)
+
+    def _add(self, features: Array) -> None:
+        """Woodbury's identity takes one more row of `low_rank` from the inverse for each feature."""
+        solved = self.apply(features)
+        precision = solved @ features.T + jnp.eye(len(features))
+        lower = lower_cholesky(precision)
+        self.root = solve_triangular(lower, jnp.eye(len(lower)), lower=True)
+        self.low_rank = jnp.vstack([self.low_rank, self.root @ solved])
+        self.log_det += 2 * jnp.log(jnp.diag(lower)).sum()
+        # The matrix is symmetric but for the error in `solved`, which shows in the determinant as it does here.
+        scaled = self.root @ precision @ self.root.T
+        self.lost = (
+            jnp.abs(scaled - jnp.eye(len(lower))).sum() + _ROUNDING * (jnp.diag(precision) / jnp.diag(lower) ** 2).max()
+        )
+
+    def solved_features(self) -> Array:
+        """K⁻¹ applied to each feature."""
+        return self.root.T @ self.low_rank[-len(self.features) :]
 
     def apply(self, v: Array) -> Array:
         return self._apply(v, self.grid.fft(v), self.factors)
@@ -159,7 +208,8 @@ class _Inverse(Factor):
         return jnp.asarray(self.observed * (whole - (v @ self.low_rank.T) @ self.low_rank))
 
     def residual(self, v: Array, solved: Array) -> Array:
-        return v - self.observed * self.grid.ifft(self.spectrum * self.grid.fft(solved))
+        stationary = self.observed * self.grid.ifft(self.spectrum * self.grid.fft(solved))
+        return v - stationary - (solved @ self.features.T) @ self.features
 
     def solve(self, v: Array) -> Array:
         # The formula is not backward stable; a step of refinement restores the digits that predictions need.
@@ -189,11 +239,11 @@ class _Inverse(Factor):
         powers = power(jnp.vstack([alpha, self.low_rank[:8]]))
         weighted = (spectra[0].conj() * spectra[2] - spectra[1].conj() * spectra[3]) / self.first[0]
         total = functools.reduce(jnp.add, powers)
-        if len(grid.gaps) > 8:
-            others = self.low_rank[8:].reshape(-1, 8, grid.size)
+        if len(self.low_rank) > 8:
+            others = jnp.pad(self.low_rank[8:], ((0, -len(self.low_rank) % 8), (0, 0))).reshape(-1, 8, grid.size)
             total = jax.lax.scan(lambda total, rows: (total + power(rows).sum(0), None), total, others)[0]
         own, gradient = grid.ifft(jnp.stack([powers[0], total - weighted])) * np.append(0.5, np.ones(grid.size - 1))
-        return alpha, 2 * own @ self.column, gradient
+        return alpha, 2 * own @ self.column + ((self.features @ alpha) ** 2).sum(), gradient
 
 
 class _GridCovariance(Covariance):
@@ -201,15 +251,20 @@ class _GridCovariance(Covariance):
         super().__init__(kernel, x, jitter)
         self.grid = grid
         lags = jnp.zeros((grid.size, x.shape[1])).at[:, grid.position].set(grid.step * jnp.arange(grid.size))
-        self.column = jnp.where(jnp.arange(grid.size) < grid.m, kernel._gram(lags[:1], lags)[0], 0.0)
+        summands = kernel._summands()
+        by_lag = sum(one._gram(lags[:1], lags)[0] for i, one in enumerate(summands) if i not in grid.featured)
+        self.column = jnp.where(jnp.arange(grid.size) < grid.m, by_lag, 0.0)
+        features = [grid.spread(own_features(summands[i], x).T) for i in grid.featured]
+        self.features = jnp.vstack(features) if features else jnp.zeros((0, grid.size))
 
     def _times(self, v: Array) -> Array:
         grid = self.grid
         spectrum = 2 * grid.fft(self.column).real - self.column[0]
-        return grid.gather(grid.ifft(spectrum * grid.fft(grid.spread(v))))
+        v = grid.spread(v)
+        return grid.gather(grid.ifft(spectrum * grid.fft(v)) + (self.features @ v) @ self.features)
 
     def _factor(self, d: Array) -> _Inverse:
-        return _Inverse(self.grid, self.column, d[0])
+        return _Inverse(self.grid, self.column, d[0], self.features)
 
     def smooth(self, factor: Any, r: Array) -> tuple[Array, Array]:
         # Not refined: leave-one-out divides α by the inverse's diagonal, which is not either.
@@ -225,27 +280,30 @@ class _GridCovariance(Covariance):
             return solved, factor.residual(cells, solved)
 
         # Even the second order shows in a variance once K's condition number, bounded here, is large.
-        steps = jnp.where(factor.spectrum.max() > 1e8 * factor.noise, 3, 1)
+        steps = jnp.where(factor.spectrum.max() + (factor.features**2).sum() > 1e8 * factor.noise, 3, 1)
         solved, residual = jax.lax.fori_loop(0, steps, refine, (jnp.zeros_like(cells), cells))
         return solved.T, (cells + residual).T
 
     def _log_density(self, r: Array, d: Array) -> Density:
         grid, live = self.grid, self.column.at[0].add(d[0])
         column, residuals = constant((live, r))
-        y, inverse = grid.spread(residuals), _Inverse(grid, *constant((self.column, d[0])))
+        y, inverse = grid.spread(residuals), _Inverse(grid, *constant((self.column, d[0], self.features)))
         self.last_factor = inverse
         alpha, quadratic, gradient = inverse.density_parts(y)
-        value, error = self._corrected(y @ alpha, quadratic, inverse.log_det)
-        fast = value, grid.gather(alpha), gradient
-        if grid.size <= _MOST_FOR_FALLBACK:
+        value, error = self._corrected(y @ alpha, quadratic, inverse)
+        fast, through_features = (value, grid.gather(alpha), gradient), jnp.zeros(())
+        if grid.featured:
+            slopes = (inverse.features @ alpha)[:, None] * alpha - inverse.solved_features()
+            through_features = (slopes * self.features).sum()
+        if grid.size <= _MOST_FOR_FALLBACK and not grid.featured:
             value, alpha, gradient = jax.lax.cond(error <= 1, lambda: fast, lambda: self._densely(column, residuals))
         else:
             value, alpha, gradient = fast
-        return Density(with_gradient(value, gradient @ live - alpha @ r), error)
+        return Density(with_gradient(value, gradient @ live + through_features - alpha @ r), error)
 
-    def _corrected(self, fit: Array, quadratic: Array, log_det: Array) -> Density:
+    def _corrected(self, fit: Array, quadratic: Array, inverse: _Inverse) -> Density:
         """The density from yᵀα and αᵀKα. They are equal if α is exact, and 2yᵀα − αᵀKα is right to second order."""
-        return self._density(2 * fit - quadratic, log_det, jnp.abs(fit - quadratic))
+        return self._density(2 * fit - quadratic, inverse.log_det, jnp.abs(fit - quadratic) + inverse.lost)
 
     def _density(self, quadratic: Array, log_det: Array, doubt: Array) -> Density:
         cells = self.grid.cells
@@ -254,6 +312,10 @@ class _GridCovariance(Covariance):
 
     def _log_value(self, r: Array, d: Array) -> Density:
         grid, y = self.grid, self.grid.spread(r)
+        if grid.featured:
+            inverse = self._factor(d)
+            alpha = inverse.apply(y)
+            return self._corrected(y @ alpha, alpha @ (y - inverse.residual(y, alpha)), inverse)
         column = self.column + jnp.where(jnp.arange(grid.size) == 0, d[0], 0.0)
         variances, errors, units, predictor = toeplitz.innovations(column, grid.m * 1.0, y, grid.gaps * 1.0)
         log_det = jnp.log(variances).sum()
@@ -267,7 +329,7 @@ class _GridCovariance(Covariance):
         quadratic = (errors**2 / variances).sum()
         # Each variance is what cancellation has left of the prior's, and the last is the least. The recursion's own
         # rounding grows with the size of its filter (Cybenko 1980).
-        rounding = 10 * np.finfo(float).eps * jnp.abs(predictor).sum() ** 2 * column[0] / variances[grid.m - 1]
+        rounding = _ROUNDING * jnp.abs(predictor).sum() ** 2 * column[0] / variances[grid.m - 1]
         return self._density(quadratic, log_det, rounding * (quadratic + grid.m))
 
     def _densely(self, column: Array, r: Array) -> tuple[Array, Array, Array]:

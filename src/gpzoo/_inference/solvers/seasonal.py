@@ -36,7 +36,7 @@ from gpzoo._inference.solvers.dense import Cholesky, log_determinant
 from gpzoo._inference.solvers.harmonics import Series, count_phases, needed, on_phases
 from gpzoo._native.markov import Block, Cycle
 from gpzoo._native.semiseparable import Term, Terms, times
-from gpzoo._native.sweeps import sweeps, vector_operations
+from gpzoo._native.sweeps import seconds_a_row, sweeps
 from gpzoo.kernels import Kernel
 
 NOT_MARKOV = "the kernel is not made of Matérn kernels on one column, or cycles of fixed period, with any features"
@@ -270,7 +270,7 @@ def _series(cycle: Cycle, most: int) -> tuple[Series, int]:
 def _seconds(solver: Seasonal, usual: Terms, length: int) -> tuple[float, float]:
     """The time of a value, and of a value with its gradient."""
     if solver.runs_on == "native":
-        value = 2e-5 + length * (6e-8 + 1e-10 * vector_operations(usual))
-        return value, 1e-4 + 3.5 * value
+        value = 2e-5 + length * seconds_a_row(usual)
+        return value, 3e-5 + 3.7 * value
     value = 2e-5 + length * (2e-6 + 2e-9 * sum(layout.term.size for layout in solver.layouts) ** 2)
     return value, 8 * value
