@@ -261,7 +261,7 @@ def test_a_cycle_with_more_detail_than_the_harmonics_hold_gives_way_or_fails_a_c
     with pytest.warns(gz.FitWarning):
         forced = gz.fit(model, t, y, hyper="map", solver="state_space", restarts=1)
     assert not forced.trusted
-    with pytest.warns(gz.FitWarning, match="too short for 192 harmonics"):
+    with pytest.warns(gz.FitWarning, match="too short for 300 harmonics"):
         fixed = gz.fit(gz.GP(k.Periodic(1.0, 0.01, 400.3), lk.Gaussian(0.1)), t[:50], y[:50], solver="state_space")
     assert fixed.solver == "dense"
 
@@ -287,4 +287,6 @@ def test_auto_takes_harmonics_only_where_they_are_quicker():
     assert chosen(total(seasonal_parts()), calendar(days[:20])) == "dense"
     assert chosen(total(seasonal_parts()), calendar(days[:2000]), "loo") == "dense"
     assert chosen(sharp, days) == "grid"
+    learned = k.Matern() + k.Periodic(period=365.25)
+    assert [chosen(learned, days), chosen(learned, days[days % 11 > 0])] == ["grid", "state_space"]
     assert chosen(k.Matern() * k.Periodic(1.0, period=gz.about(7.0)), days) == "grid"

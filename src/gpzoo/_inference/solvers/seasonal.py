@@ -41,7 +41,7 @@ from gpzoo.kernels import Kernel
 
 NOT_MARKOV = "the kernel is not made of Matérn kernels on one column, or cycles of fixed period, with any features"
 TOLERANCE = 1e-7
-_MOST_HARMONICS = 192
+_MOST_HARMONICS = 300
 """For one cycle. A drifting one has this over the order of its Matérn kernel, so that its state is no larger."""
 _MOST_TERMS, _MOST_ORDER, _MOST_STATES = 12, 6, 2000
 
@@ -261,10 +261,10 @@ def seasonal_plan(request: Request, blocks: Sequence[Block]) -> Plan | Refusal:
 def _series(cycle: Cycle, most: int) -> tuple[Series, int]:
     """A cycle's series, and the harmonics that an evaluation is expected to take."""
     sharpness, phases = float(cycle.sharpness), count_phases(_turns(cycle), 2 * most + 1)
-    # A learned lengthscale often ends well below its prior's median. A third of it is allowed for.
-    usual = needed(sharpness * (1 if cycle.is_fixed else 9), 1e-13)
     most = phases // 2 if phases else min(most, needed(sharpness, 1e-22)) if cycle.is_fixed else most
-    return Series(most, phases), min(usual, most)
+    usual = min(needed(sharpness, 1e-13), most)
+    # A learned lengthscale may end far below its prior's median: daily births need 200 harmonics, and CO₂ a dozen.
+    return Series(most, phases), usual if cycle.is_fixed else round((usual * most**2) ** (1 / 3))
 
 
 def _seconds(solver: Seasonal, usual: Terms, length: int) -> tuple[float, float]:
