@@ -209,7 +209,7 @@ class _Inverse(Factor):
 
     def residual(self, v: Array, solved: Array) -> Array:
         stationary = self.observed * self.grid.ifft(self.spectrum * self.grid.fft(solved))
-        return v - stationary - (solved @ self.features.T) @ self.features
+        return jnp.asarray(v - stationary - (solved @ self.features.T) @ self.features)
 
     def solve(self, v: Array) -> Array:
         # The formula is not backward stable; a step of refinement restores the digits that predictions need.
