@@ -165,7 +165,8 @@ def members(tree: xr.DataTree) -> dict[str, Any] | None:
     """The fits in the file of an average, by name, or None if the file holds one fit."""
     if "fit_0" not in tree.children:
         return None
-    return {name: tree[f"fit_{i}"] for i, name in enumerate(json.loads(tree["gpzoo/names"].values.tobytes()))}
+    names = json.loads(tree["gpzoo"].to_dataset()["names"].values.tobytes())
+    return {name: tree[f"fit_{i}"] for i, name in enumerate(names)}
 
 
 def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:

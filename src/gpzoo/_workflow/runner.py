@@ -44,7 +44,8 @@ class Fits(Mapping[FitKey, Fit]):
                 f"{self._store.folder / record['fit']} has been removed or replaced since this study ran, perhaps by "
                 "another study. Run this one again, in a folder of its own."
             )
-        return load(path, model=model)
+        fit: Fit = load(path, model=model)
+        return fit
 
     def __iter__(self) -> Iterator[FitKey]:
         return iter(self._saved)

@@ -15,6 +15,7 @@ from gpzoo._inference.samplers.density import Cost, Density, Request, Run, Sampl
 from gpzoo._inference.samplers.independence import lengthened, pick, run_chains, tries_for
 from gpzoo._inference.samplers.interpolant import Design, Interpolant, interpolate
 from gpzoo._inference.samplers.proposal import Mixture, around, effective_size, log_sum, normalised
+from gpzoo._inference.samplers.scouts import with_arms
 from gpzoo._inference.samplers.tempering import Learnt, learn_from
 
 _MOST_UNKNOWNS = 4400
@@ -44,15 +45,18 @@ def _round_size(density: Density) -> int:
     return min(10 + 3 * density.cost.parameters, 40)
 
 
-def _grown(density: Density, last: _Emulator | None, v: Floats, start: Mixture, rng: np.random.Generator) -> _Emulator:
+def _emulator(design: Design, modes: Mixture, root: Floats, start: Mixture, rng: np.random.Generator) -> _Emulator:
+    interpolant = interpolate(design, modes, root)
+    return _Emulator(design, interpolant, learn_from(start, interpolant.log_density, modes, rng))
+
+
+def _grown(density: Density, last: _Emulator, v: Floats, rng: np.random.Generator) -> _Emulator:
     """The emulator with true gradients at these points too."""
-    design, error = Design(v, *density.gradients(v)), np.inf
-    root = density.modes.roots[0]
-    if last is not None:
-        error, root = _error(last.interpolant, design), _spread(last.learnt, density.modes)
-        design = Design(*map(np.concatenate, zip(last.design, design, strict=True)))
-    interpolant = interpolate(design, density.modes, root)
-    return _Emulator(design, interpolant, learn_from(start, interpolant.log_density, density.modes, rng), error)
+    fresh, modes = Design(v, *density.gradients(v)), last.interpolant.modes
+    design = Design(*map(np.concatenate, zip(last.design, fresh, strict=True)))
+    grown = _emulator(design, modes, _spread(last.learnt, modes), last.learnt.proposal, rng)
+    # One round can be lucky, so a large error is forgotten only gradually.
+    return grown._replace(error=max(_error(last.interpolant, fresh), 0.4 * np.nan_to_num(last.error, posinf=0)))
 
 
 def _error(interpolant: Interpolant, fresh: Design) -> float:
@@ -88,15 +92,16 @@ def _improved(density: Density, emulator: _Emulator, unknowns: int, rng: np.rand
         count = len(emulator.design.v) + _round_size(density)
         if emulator.error < _CLOSE_ENOUGH or count * (density.cost.parameters + 1) > unknowns:
             break
-        emulator = _grown(density, emulator, _next_points(density, emulator, rng), emulator.learnt.proposal, rng)
+        emulator = _grown(density, emulator, _next_points(density, emulator, rng), rng)
     return emulator
 
 
 def _sample(density: Density, request: Request) -> Run:
-    rng, modes = np.random.default_rng([request.seed, 3]), density.modes
-    start = modes if request.guide is None else around(request.guide, modes, rng)
+    rng, modes = np.random.default_rng([request.seed, 3]), with_arms(density)
+    start = modes.levelled() if request.guide is None else around(request.guide, modes, rng)
     first = np.concatenate([modes.centres, start.draw(rng, _round_size(density))])
-    emulator = _improved(density, _grown(density, None, first, start, rng), _MOST_UNKNOWNS, rng)
+    emulator = _emulator(Design(first, *density.gradients(first)), modes, modes.roots[0], start, rng)
+    emulator = _improved(density, emulator, _MOST_UNKNOWNS, rng)
     # The error was measured further out than most proposals lie, and before the last round.
     return _run(density, request, emulator, int(np.clip(np.ceil(min(emulator.error, 9) ** 2 / 0.8), 1, 4)), rng)
 
@@ -121,7 +126,7 @@ def _mend(density: Density, request: Request, run: Run, failed: set[str]) -> tup
         return longer
     _, tries, (v, _, log_weights), rng, emulator = run.state
     heaviest = v[np.argsort(-log_weights)[: _round_size(density)]]
-    emulator = _grown(density, emulator, heaviest, emulator.learnt.proposal, rng)
+    emulator = _grown(density, emulator, heaviest, rng)
     emulator = _improved(density, emulator, len(emulator.design.v) * (v.shape[1] + 1) + _MOST_UNKNOWNS // 6, rng)
     needed = tries_for(effective_size(log_weights) / len(v), 1.0, 2 * tries + 1)
     request = request._replace(draws=run.draws["v"].shape[1])

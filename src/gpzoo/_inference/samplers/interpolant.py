@@ -42,12 +42,14 @@ class Interpolant(NamedTuple):
     coefficients: Floats
     """For each point of the design, the weight of its value and then those of its gradient."""
     top: float
+    least: float
+    """The kernel's term is kept above this, so that its swings beyond the design cannot raise distant false peaks."""
 
     def log_density(self, v: Floats) -> Floats:
         fitted = np.concatenate([self._fitted(v[i : i + _BLOCK] @ self.scaling) for i in range(0, len(v), _BLOCK)])
         size = v.shape[1]
         return np.asarray(
-            self.top - size * np.expm1(np.log1p(_laplace(self.modes, v)[0] / size) + np.minimum(fitted, 50))
+            self.top - size * np.expm1(np.log1p(_laplace(self.modes, v)[0] / size) + fitted.clip(self.least, 50))
         )
 
     def _fitted(self, z: Floats) -> Floats:
@@ -60,8 +62,10 @@ class Interpolant(NamedTuple):
 def interpolate(design: Design, modes: Mixture, root: Floats) -> Interpolant:
     """The interpolant of a design. `root` is a square root of the posterior's covariance, and sets the distances."""
     size = design.v.shape[1]
-    usable = design.values > design.values.max() - 30 * size
-    v, values, gradients = (part[usable] for part in design)
+    # A point at the foot of a cliff says only that the density is low there, which is worth knowing.
+    floor = design.values.max() - 100 * size
+    v, values = design.v, np.maximum(design.values, floor)
+    gradients = np.where((design.values > floor)[:, None], design.gradients, 0.0)
     scaling = np.linalg.inv(root).T * np.sqrt(5 / size) / _LENGTHSCALE
     z, fall, (guess, shares) = v @ scaling, values.max() - values, _laplace(modes, v)
     pulls = np.einsum("ki,kij,kjl->il", shares, v - modes.centres[:, None], np.linalg.inv(modes.roots @ modes.roots.mT))
@@ -69,7 +73,7 @@ def interpolate(design: Design, modes: Mixture, root: Floats) -> Interpolant:
     slopes = (-gradients / (size + fall)[:, None] - pulls / (size + guess)[:, None]) @ np.linalg.inv(scaling).T
     factor = scipy.linalg.cho_factor(_gram(z).T, lower=True, overwrite_a=True, check_finite=False)
     coefficients = scipy.linalg.cho_solve(factor, np.column_stack([residuals, slopes]).ravel(), check_finite=False)
-    return Interpolant(modes, scaling, z, coefficients.reshape(len(z), -1), float(values.max()))
+    return Interpolant(modes, scaling, z, coefficients.reshape(len(z), -1), values.max(), residuals.min() - 0.2)
 
 
 def _gram(z: Floats) -> Floats:
@@ -85,5 +89,5 @@ def _gram(z: Floats) -> Floats:
         gram[:, axis, :, 1:] = -(decay * offsets[..., axis - 1])[..., None] * offsets
         gram[:, axis, :, axis] += (1 + r) * decay
     gram = gram.reshape(count * (size + 1), -1)
-    gram[np.diag_indices_from(gram)] *= 1 + 1e-7
+    gram[np.diag_indices_from(gram)] *= 1 + 1e-9
     return gram

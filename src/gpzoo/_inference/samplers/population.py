@@ -10,6 +10,7 @@ from gpzoo._core.parameters import Floats
 from gpzoo._inference.samplers.density import Cost, Density, Request, Run, Sampler
 from gpzoo._inference.samplers.independence import lengthened, run_chains, tries_for
 from gpzoo._inference.samplers.proposal import around
+from gpzoo._inference.samplers.scouts import with_arms
 from gpzoo._inference.samplers.tempering import Learnt, learn_from, learn_proposal, population_size, refine
 
 _MOST_TRIES = 64
@@ -22,13 +23,13 @@ def _seconds(cost: Cost) -> float:
 
 
 def _sample(density: Density, request: Request) -> Run:
-    rng = np.random.default_rng([request.seed, 2])
+    rng, modes = np.random.default_rng([request.seed, 2]), with_arms(density)
     if request.guide is None:
         first = density.prior_draws(rng, population_size(density.cost.parameters))
-        learnt = learn_proposal(lambda v: density.values(v)[:2], first, density.modes, rng)
+        learnt = learn_proposal(lambda v: density.values(v)[:2], first, modes, rng)
     else:
-        start = around(request.guide, density.modes, rng)
-        learnt = learn_from(start, lambda v: density.values(v).log_posterior, density.modes, rng)
+        start = around(request.guide, modes, rng)
+        learnt = learn_from(start, lambda v: density.values(v).log_posterior, modes, rng)
     return _run(density, request, learnt, 1, rng)
 
 
@@ -48,7 +49,7 @@ def _mend(density: Density, request: Request, run: Run, failed: set[str]) -> tup
     # The proposals that the chains stuck at join the pool, so that the next proposal covers them.
     log_reference = values.log_prior if learnt.start is None else learnt.start.log_density(v)
     pool = learnt.pool.joined(learnt.proposal, v, log_reference, values.log_posterior)
-    better = refine(learnt.evaluate, pool, density.modes, rng)._replace(start=learnt.start)
+    better = refine(learnt.evaluate, pool, learnt.modes, rng)._replace(start=learnt.start)
     request = request._replace(draws=run.draws["v"].shape[1])
     return _run(
         density, request, better, tries + 1 + tries // 2, rng

@@ -54,6 +54,10 @@ class Mixture(NamedTuple):
         scale = math.lgamma(power) - math.lgamma(_DEGREES / 2) - v.shape[1] / 2 * math.log(_DEGREES * math.pi)
         return np.asarray(scale + log_sum(self.log_heights()[:, None] - power * np.log1p(self.squares(v) / _DEGREES)))
 
+    def levelled(self) -> "Mixture":
+        """The same parts with more nearly equal shares, so that a proposal visits the light ones too."""
+        return self._replace(shares=normalised(np.log(self.shares) / 4))
+
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         parts = rng.choice(len(self.shares), count, p=self.shares)
         v = rng.standard_normal((count, self.centres.shape[1])) * np.sqrt(
@@ -95,7 +99,7 @@ def around(draws: Floats, modes: Mixture, rng: np.random.Generator) -> Mixture:
     """A proposal for a posterior like the one that these draws came from, and that has these modes."""
     if len(np.unique(draws, axis=0)) < 5 * draws.shape[1] + 5:
         return modes
-    return blend([(0.7, fit_mixture(draws, np.zeros(len(draws)), rng)), (0.3, modes)])
+    return blend([(0.7, fit_mixture(draws, np.zeros(len(draws)), rng)), (0.3, modes.levelled())])
 
 
 def _maximised(v: Floats, memberships: Floats, effective: float) -> Mixture:

@@ -64,6 +64,7 @@ class Learnt(NamedTuple):
     """The effective share of the last population."""
     pool: Pool
     evaluate: Evaluate
+    modes: Mixture
     start: Mixture | None = None
     """The reference, unless that was the prior."""
 
@@ -109,7 +110,7 @@ def refine(evaluate: Evaluate, pool: Pool, modes: Mixture, rng: np.random.Genera
         if efficiency > _GOOD_ENOUGH or max(0.1, best / 1.2) < efficiency < 1.1 * best:
             break
         best = max(best, efficiency)
-    return Learnt(fitted(pool, 1.0, modes, rng), efficiency, pool, evaluate)
+    return Learnt(fitted(pool, 1.0, modes, rng), efficiency, pool, evaluate, modes)
 
 
 def _enough(pool: Pool) -> float:
@@ -142,7 +143,7 @@ def fitted(pool: Pool, power: float, modes: Mixture, rng: np.random.Generator) -
         return fit_mixture(pool.v, np.minimum(log_weights, ceiling), rng)
 
     bulk, tails = fit(pool.log_weights(power)), fit(pool.log_weights(power, _FLATTER))
-    proposal = blend([(0.66, bulk), (0.31, tails), (0.03, modes)])
+    proposal = blend([(0.65, bulk), (0.3, tails), (0.05, modes.levelled())])
     return _patched(proposal, pool) if power == 1 else proposal
 
 
