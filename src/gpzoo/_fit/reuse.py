@@ -33,3 +33,5 @@ class Reuse(NamedTuple):
     guide: Guide | None = None
     scored_only: bool = False
     """Whether the fit is scored and then dropped, so that its draws need be no better than the checks require."""
+    room: int = 0
+    """The rows that similar fits have, so that this one can share their compiled code where padding is cheap."""

@@ -34,7 +34,7 @@ def find_optima(setup: Setup, space: Space, settings: Settings, known: Sequence[
     while True:
         restarts = settings.restarts or (4 if setup.plan.memory < 2e8 else 1)
         if len(known) and not settings.restarts and cost_of(setup).gradient_seconds > _CHEAP_GRADIENT:
-            restarts = 0
+            restarts = 1
         optimiser, rng = Optimiser(setup, space), np.random.default_rng([settings.seed, 0])
         optima = optimiser.search(restarts, dict(settings.init or {}), rng, known)
         blocked = not optima or bool(optima[0].failures and optima[0].shortfall() > CONVERGED)

@@ -31,7 +31,7 @@ def run_steps(
     setup: Setup, settings: Settings, reuse: Reuse | None = None
 ) -> tuple[Posterior, Record, dict[str, Floats]]:
     """The posterior, the record of how it was found, and the sampler's statistics."""
-    guide, scored_only = reuse or Reuse()
+    guide, scored_only, setup.room = reuse or Reuse()
     setup, space = setup.solved_by(settings.solver), make_space(setup.learned, setup.layout, setup.hyper)
     known, draws = (guide and guide.coordinates(setup, space)) or ((), None)
     samples_theta = setup.hyper == "bayes" and bool(setup.learned)

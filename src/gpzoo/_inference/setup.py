@@ -44,6 +44,8 @@ class Setup(Training):
     start: Sites
     fallback = ""
     """Why the solver is not the one that was first chosen, if it is not."""
+    room = 0
+    """See `Request.room`."""
 
     @property
     def method(self) -> type[Method]:
@@ -67,7 +69,7 @@ class Setup(Training):
         new, bound, x = copy.copy(self), self.bound, self.encoder.matrix()
         kernel = expand(bound.kernel, x, solver) if isinstance(solver, HilbertSpace) else bound.kernel
         example = bind(kernel, [typical(parameter.prior) for parameter in self.learned])
-        new.asked, new.plan = solver, choose(example, x, solver, self._needs(), pad, inducing)
+        new.asked, new.plan = solver, choose(example, x, solver, self._needs(), pad, inducing, self.room)
         order = new.plan.rows
         rows = Rows(x[order], self.y[order], self.extra[order], np.arange(len(order)) < self.n)
         parts = (kernel, bound.mean, bound.likelihood, self.layout, new.plan.solver, rows, np.float64(jitter))

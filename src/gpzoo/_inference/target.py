@@ -51,7 +51,8 @@ class _Traced(NamedTuple):
         return value, gradient
 
 
-def _values(traced: _Traced, count: Array, points: Array) -> Any:
+def _values(traced: _Traced, count: Array, batches: Array) -> Any:
+    """The log prior and the inference at each point of the first `count` batches."""
     problem, space, _ = traced
 
     def one(v: Array) -> Any:
@@ -59,10 +60,10 @@ def _values(traced: _Traced, count: Array, points: Array) -> Any:
         inference = problem.at(problem.layout.values(theta), gradient=False).infer(traced.start(v), jnp.asarray(LOOSE))
         return prior, inference if problem.method.iterates else inference._replace(sites=Sites(None, None))
 
-    # Iterations in step would all wait for the slowest, which only a GPU makes up for.
-    if problem.method.iterates and jax.default_backend() == "cpu":
-        return scan_first(count, lambda _, v: (None, one(v)), None, points)[1]
-    return jax.vmap(one)(points)
+    def batch(_: None, points: Array) -> Any:
+        return None, jax.vmap(one)(points) if len(points) > 1 else jax.tree.map(lambda part: part[None], one(points[0]))
+
+    return scan_first(count, batch, None, batches)[1]
 
 
 def cost_of(setup: Setup) -> Cost:
@@ -73,11 +74,16 @@ def cost_of(setup: Setup) -> Cost:
     return Cost(setup.layout.size, 0.6 * factor * sweep, factor * sweep)
 
 
-def _batch_size(setup: Setup) -> int:
-    """The points in one call: enough to spread the call's own cost, and few enough to fit the cache, or a GPU."""
+def _call_shape(setup: Setup) -> tuple[int, int, int]:
+    """The batches in one call, the points in a batch, and the parameters.
+
+    A batch is computed in step, and must fit the cache, or a GPU. A call must be long enough to be worth its own cost.
+    """
     if jax.default_backend() != "cpu":
-        return 1 << int(np.clip(np.log2(2e9 / setup.plan.memory), 0, 10))
-    return 1 << int(np.clip(np.log2(min(8e6 / setup.plan.memory, 0.01 / cost_of(setup).value_seconds)), 0, 7))
+        return 1, 1 << int(np.clip(np.log2(4e9 / setup.plan.memory), 0, 10)), setup.layout.size
+    # Iterations in step would all wait for the slowest, which only a GPU makes up for.
+    points = 1 if setup.method.iterates else 1 << int(np.clip(np.log2(4e6 / setup.plan.memory), 0, 5))
+    return 128 // points if setup.is_small else 1, points, setup.layout.size
 
 
 def _forecast(setup: Setup, mode: Optimum | None) -> _Forecast | None:
@@ -98,7 +104,7 @@ def shapes_only(setup: Setup, space: Space) -> Any:
 
 
 def lower_values(setup: Setup, space: Space) -> Any:
-    return lowered(_values, shapes_only(setup, space), 0, np.zeros((_batch_size(setup), setup.layout.size)))
+    return lowered(_values, shapes_only(setup, space), 0, np.zeros(_call_shape(setup)))
 
 
 class Target:
@@ -153,13 +159,15 @@ class Target:
         return float(bounds.max() if bounds.max() <= 1 else self._full(v[suspects])[2].error.max())
 
     def values(self, v: Floats, careful: bool = False) -> Values:
-        size, keeps = _batch_size(self.setup), careful and len(v) * self.setup.start.mean.size <= _MOST_SITES
+        shape, keeps = _call_shape(self.setup), careful and len(v) * self.setup.start.mean.size <= _MOST_SITES
 
         def some(block: Floats) -> Any:
-            prior, inference = self._values(len(block), np.resize(block, (size, v.shape[1])))
+            prior, inference = self._values(-(-len(block) // shape[1]), np.resize(block, shape))
             found = prior, inference if keeps else inference._replace(sites=Sites(None, None))
-            return jax.tree.map(lambda part: part[: len(block)], found)
+            return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[: len(block)], found)
 
+        # A short call lets the threads end together, and answers an interrupt.
+        size = shape[1] * int(np.clip(0.05 / self.cost.value_seconds / shape[1], 1, shape[0]))
         blocks = [v[first : first + size] for first in range(0, len(v), size)]
         prior, (evidence, sites, converged, error) = self._each(some, blocks, "sampling")
         lost = np.flatnonzero(~np.isfinite(evidence) & np.isfinite(prior))

@@ -13,7 +13,6 @@ from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.latent.whitening import Conditioned
 from gpzoo._inference.problem import LOOSE, TIGHT, Problem
 from gpzoo._inference.setup import Setup
-from gpzoo._inference.solvers.base import by_row
 from gpzoo._inference.solvers.choice import padded_length
 from gpzoo._posterior.mixtures import Classes, Linked, LogNormals, Normals
 from gpzoo._runtime.compiling import compiled, scan_first
@@ -79,8 +78,8 @@ def _marginals(view: _View, thetas: Array, sites: Sites, chunks: Array) -> Any:
     return jax.lax.map(one, (thetas, sites))
 
 
-def _joint(view: _View, theta: Array, sites: Sites, x: Array) -> Any:
-    return _predictor(view, theta, sites)(x, True)
+def _joint(view: _View, thetas: Array, sites: Sites, x: Array) -> Any:
+    return jax.lax.map(lambda draw: _predictor(view, *draw)(x, True), (thetas, sites))
 
 
 class Posterior:
@@ -180,38 +179,39 @@ class Posterior:
         chunks = x[np.arange(count * padded_length(-(-len(x) // count))) % len(x)]
         chunks = chunks.reshape(count, len(chunks) // count, x.shape[1])
         call = compiled(_marginals, self._view(levels, component))
-        # For tiny data a call costs more than its work, so it takes several draws.
-        together = 32 if self.setup.plan.seconds < 1e-3 and len(x) <= 256 and len(self) > 1 else 1
-
-        def some(block: Any) -> Any:
-            sites = _stacked(map(self.sites, block))
-            return [
-                part.reshape(together, -1, *part.shape[3:])[:, : len(x)]
-                for part in call(self.theta[block], sites, chunks)
-            ]
-
-        blocks = self._in_threads(some, list(np.resize(draws, (-(-len(draws) // together), together))))
-        mean, variance, nugget = (np.concatenate(parts)[places] for parts in zip(*blocks, strict=True))
-        _require_finite(mean, variance)
+        found = self._each_draw(call, draws, chunks, len(x))
+        mean, variance, nugget = (part.reshape(len(draws), -1, *part.shape[3:])[places, : len(x)] for part in found)
         if self.setup.functions > 1:
             return *self._identified(mean, variance, (-1, -2)), nugget
         return mean, np.maximum(variance, 0), nugget
 
-    def joint(self, x: Floats, levels: Any, component: str | None) -> Callable[[int], tuple[Floats, Floats, Floats]]:
-        """From a draw to the mean, covariance and white noise over all these points, with any classes flattened in."""
+    def joint(self, x: Floats, levels: Any, component: str | None) -> Callable[[Any], tuple[Floats, Floats, Floats]]:
+        """From draws to their means, covariances and white noise over all these points, with classes flattened in."""
         call = compiled(_joint, self._view(levels, component))
 
-        def one(draw: int) -> tuple[Floats, Floats, Floats]:
-            mean, covariance, nugget = call(self.theta[draw], self.sites(draw), x)
-            _require_finite(mean, covariance)
+        def some(draws: Any) -> tuple[Floats, Floats, Floats]:
+            draws, places = self.distinct(draws)
+            mean, covariance, nugget = self._each_draw(call, draws, x, len(x))
             if self.setup.functions > 1:
-                mean, covariance = self._identified(mean, covariance, (1, 3))
-            covariance = covariance.reshape(mean.size, mean.size)
-            covariance = (covariance + covariance.T) / 2
-            np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0))
-            return mean.ravel(), covariance, np.broadcast_to(by_row(nugget, mean), mean.shape).ravel()
+                mean, covariance = self._identified(mean, covariance, (2, 4))
+                nugget = np.repeat(nugget, self.setup.functions, 1)
+            size = mean[0].size
+            covariance = covariance.reshape(-1, size, size)
+            covariance = (covariance + covariance.mT) / 2
+            covariance[:, *np.diag_indices(size)] = np.maximum(np.diagonal(covariance, 0, 1, 2), 0)
+            return mean.reshape(-1, size)[places], covariance[places], nugget[places]
 
-        return one
+        return some
+
+    def _each_draw(self, call: Callable[..., Any], draws: Any, x: Floats, points: int) -> list[Floats]:
+        """The mean, the spread and the white noise that a compiled predictor gives for each draw."""
+        # For tiny data a call costs more than its work, so it takes several draws.
+        together = 16 if self.setup.plan.seconds < 1e-3 and points <= 256 and len(draws) > 1 else 1
+        blocks = list(np.resize(draws, (-(-len(draws) // together), together)))
+        found = self._in_threads(lambda block: call(self.theta[block], _stacked(map(self.sites, block)), x), blocks)
+        mean, spread, nugget = (np.concatenate(parts)[: len(draws)] for parts in zip(*found, strict=True))
+        _require_finite(mean, spread)
+        return [mean, spread, nugget]
 
     def _identified(self, mean: Floats, spread: Floats, axes: tuple[int, int]) -> tuple[Floats, Floats]:
         """The moments of several functions, without what no data can reveal. `axes` are the functions' in `spread`."""

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +66,7 @@ class Prediction:
         self._extra = np.ones(len(self._x)) if component else self._setup.model.likelihood._extras(self._frame)
         select(posterior.problem.kernel, component)
         self._kept: list[_Batch] = []
+        self._kept_joint: list[tuple[Floats, Floats, Floats]] = []
         self.warnings: tuple[str, ...] = tuple(doubts)
 
     def __len__(self) -> int:
@@ -73,6 +74,9 @@ class Prediction:
 
     def _latent(self, points: slice) -> tuple[Floats, Floats, Floats]:
         """Return, for each draw and each of these points, f's mean and variance, and the white noise's variance."""
+        if self._kept_joint:
+            mean, covariance, nugget = map(np.array, zip(*self._kept_joint, strict=True))
+            return mean[:, points], np.diagonal(covariance, 0, 1, 2)[:, points], nugget[:, points]
         x, levels = self._setup.encoder.encode(self._frame.iloc[points])
         return self._posterior.marginals(x, levels, self._component, self._draws)
 
@@ -210,21 +214,30 @@ class Prediction:
         values = self._encoded(y, check_support=False)
         return self._gather(lambda batch: [np.minimum(batch.observed.cdf(values[batch.points]), 1)])[0]
 
-    def _joint(self) -> Callable[[int], tuple[Floats, Floats, Floats]]:
-        """Return a function from a draw to f's mean and covariance, and the white noise, over all the points."""
+    def _joint(self, draws: Any) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Yield, for each of these draws, f's mean and covariance and the white noise, over all the points."""
         size = len(self) * self._setup.functions
         needed = 56.0 * size * (size + self._setup.n * self._posterior.problem.solver.is_wide)
         require_memory(needed, f"A joint distribution over {len(self):,} points", "Use fewer points.")
-        return self._posterior.joint(self._x, self._levels, self._component)
+        joint, together = self._posterior.joint(self._x, self._levels, self._component), max(1, _BATCH // size**2)
+        for first in range(0, len(draws), together):
+            yield from zip(*joint(draws[first : first + together]), strict=True)
+
+    def _each_joint(self) -> Iterable[tuple[Floats, Floats, Floats]]:
+        return self._kept_joint or self._joint(self._draws)
+
+    def _keep_joint(self) -> None:
+        """Compute the joint distributions now if they are small, so that the marginals need no work of their own."""
+        if len(self._draws) * len(self) ** 2 <= _BATCH and self._setup.functions == 1:
+            self._kept_joint = list(self._joint(self._draws))
 
     def latent_covariance(self) -> Floats:
         """Return the covariance of the function f between each two points.
 
         Its shape is (points, points), or for `Softmax` (points, classes, points, classes).
         """
-        joint, total, means = self._joint(), np.zeros(()), []
-        for draw in self._draws:
-            mean, covariance, _ = joint(draw)
+        total, means = np.zeros(()), []
+        for mean, covariance, _ in self._each_joint():
             total = total + covariance
             means.append(mean)
         deviations = np.array(means) - np.mean(means, axis=0)
@@ -242,11 +255,10 @@ class Prediction:
         """
         if not isinstance(self._setup.model.likelihood, Gaussian) or self._component:
             raise InputError("The joint density needs a whole model with a Gaussian likelihood. Use log_density.")
-        values, joint, each = self._encoded(y), self._joint(), []
+        values, each = self._encoded(y), []
         values, jacobian = (np.log(values), -np.log(values).sum()) if self._setup.model.transform else (values, 0.0)
         noise = np.broadcast_to(self._posterior.noise_variance(self._draws, self._extra), (len(self._draws), len(self)))
-        for draw, variance in zip(self._draws, noise, strict=True):
-            mean, covariance, nugget = joint(draw)
+        for (mean, covariance, nugget), variance in zip(self._each_joint(), noise, strict=True):
             try:
                 lower = cholesky(covariance + np.diag(nugget + variance))
             except np.linalg.LinAlgError:
@@ -266,11 +278,10 @@ class Prediction:
             latent: If true, the draws are of the function f. By default they are of new observations.
         """
         n = sample_count(n, len(self) * self._setup.functions)
-        rng, joint = np.random.default_rng(whole_number(seed, "seed", 0)), self._joint()
+        rng = np.random.default_rng(whole_number(seed, "seed", 0))
         picks = rng.choice(self._draws, n, replace=n > len(self._draws))
         f: Floats = np.empty((n, len(self) * self._setup.functions))
-        for draw in np.unique(picks):
-            mean, covariance, nugget = joint(draw)
+        for draw, (mean, covariance, nugget) in zip(np.unique(picks), self._joint(np.unique(picks)), strict=True):
             which = np.flatnonzero(picks == draw)
             root = covariance_root(covariance if latent else covariance + np.diag(nugget))
             f[which] = mean + rng.standard_normal((len(which), len(mean))) @ root.T

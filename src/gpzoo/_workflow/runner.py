@@ -18,10 +18,11 @@ from gpzoo._runtime.progress import progress_of
 from gpzoo._workflow.report import REPORT_FILES, write_report
 from gpzoo._workflow.report.tables import to_csv
 from gpzoo._workflow.study import cluster, provenance
-from gpzoo._workflow.study.cells import Cell, run_cell
+from gpzoo._workflow.study.cells import Cell, Outcomes, run_cell
 from gpzoo._workflow.study.config import Config, resolved
 from gpzoo._workflow.study.plan import Plan, make_plan
 from gpzoo._workflow.study.results import Results
+from gpzoo._workflow.study.reuse import Agenda
 from gpzoo._workflow.study.store import Record, Store
 from gpzoo._workflow.study.verdict import finding
 from gpzoo._workflow.study.workers import Workers
@@ -91,23 +92,29 @@ def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | N
         files = [*_DERIVED, *(cell.fit_file for cell in plan.cells.values() if cell.fit_file)]
         stack.enter_context(store.locked())
         store.vacant(files)
-        todo = {key: cell for key, cell in plan.cells.items() if not store.is_done(key)}
+        todo = Agenda(plan.cells, store)
         if client is not None:
             outcomes = cluster.on_cluster(todo, client)
         elif workers.jobs > 1:
             outcomes = workers.run(todo)
         else:
-            outcomes = ((key, run_cell(cell)) for key, cell in todo.items())
+            outcomes = _in_this_process(todo)
         _open_folder(store, files, config, plan)  # Beside the workers' first cells.
         total = len(plan.cells)
-        with progress_of(config.name, total, "fit", progress, total - len(todo)) as advance, closing(outcomes):
+        with progress_of(config.name, total, "fit", progress, total - todo.size) as advance, closing(outcomes):
             for done, (key, outcome) in enumerate(outcomes, 1):
                 store.put(key, outcome.record, outcome.fit)
                 advance(1)
-                if done == len(todo) - 1:  # Beside the last cell, a core is idle.
+                if done == todo.size - 1:  # Beside the last cell, a core is idle.
                     importlib.import_module("gpzoo._workflow.report.page")
         workers.close()  # The report may need their memory.
-        return _finish(store, plan.cells, computed=len(todo))
+        return _finish(store, plan.cells, computed=todo.size)
+
+
+def _in_this_process(agenda: Agenda) -> Outcomes:
+    while ready := agenda.ready():
+        for key in ready:
+            yield agenda.ended(key, run_cell(agenda.take(key)))
 
 
 def _open_folder(store: Store, files: list[str], config: Config, plan: Plan) -> None:

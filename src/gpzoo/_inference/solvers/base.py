@@ -225,6 +225,8 @@ class Request:
     x: Floats
     needs: Needs
     pad: bool
+    room: int = 0
+    """A solver in which padding costs little pads to this many rows, to share compiled code with longer data."""
 
     @property
     def length(self) -> int:

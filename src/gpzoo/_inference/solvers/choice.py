@@ -29,12 +29,14 @@ def check_choice(asked: Any) -> None:
         raise unknown("solver", asked, [*NAMES, "gz.Inducing(m)", "gz.HilbertSpace(m)"])
 
 
-def choose(kernel: Kernel, x: Floats, asked: SolverChoice, needs: Needs, pad: bool, inducing: Any = None) -> Plan:
+def choose(
+    kernel: Kernel, x: Floats, asked: SolverChoice, needs: Needs, pad: bool, inducing: Any = None, room: int = 0
+) -> Plan:
     """The solver asked for, or for "auto" the cheapest exact one.
 
     `kernel` has numbers for its parameters. `inducing` holds the inducing points of a saved fit.
     """
-    request = Request(kernel, x, needs, pad)
+    request = Request(kernel, x, needs, pad, room)
     if isinstance(asked, str):
         plan = _cheapest(request) if asked == "auto" else _named(request, asked)
     elif needs.dense_only or needs.noise_free:

@@ -120,7 +120,7 @@ class Grid(Solver):
         m = int(cells.max()) + 1
         if m > 50 * n:
             return Refusal("the grid is nearly all gaps")
-        size, gaps = _grid_size(m), np.setdiff1d(np.arange(m), cells)
+        size, gaps = _grid_size(max(m, request.room)), np.setdiff1d(np.arange(m), cells)
         length, u = size if request.pad else n, len(gaps)
         slots = 8 * -(-u // 8) or 1
         cells = np.pad(cells, (0, length - n), constant_values=size)

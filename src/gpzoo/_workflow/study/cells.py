@@ -16,9 +16,12 @@ from threadpoolctl import threadpool_limits
 
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.version import VERSION
-from gpzoo._fit.fitting import fit as fit_model
 from gpzoo._fit.gp import GP
 from gpzoo._fit.result import Fit
+from gpzoo._fit.reuse import Guide, Reuse
+from gpzoo._fit.settings import Settings
+from gpzoo._fit.steps import run_steps
+from gpzoo._inference.setup import Setup
 from gpzoo._posterior.prediction import Prediction
 from gpzoo._workflow import metrics
 from gpzoo._workflow.metrics import Array
@@ -43,6 +46,13 @@ class Cell:
     forecast: bool = False
     score_draws: int | None = None
     fit_file: str | None = None
+    room: int = 0
+    """The rows to leave room for in compiled code."""
+    guided_by: str | None = None
+    """The key of the cell whose draws guide this one's sampler. They are put in `guide` when that cell has ended."""
+    guide: Record | None = None
+    guides: bool = False
+    """Whether other cells wait for this one's draws."""
     version: str = VERSION
 
     @property
@@ -79,7 +89,9 @@ def run_cell(cell: Cell) -> Outcome:
 
 def _run_gp(cell: Cell) -> Outcome:
     start = time.perf_counter()
-    fit = fit_model(cell.model, cell.x, cell.y, seed=cell.seed, **cell.settings)
+    settings = Settings(seed=cell.seed, **cell.settings)
+    reuse = Reuse(Guide(**cell.guide) if cell.guide else None, scored_only=cell.test is not None, room=cell.room)
+    fit = Fit(*run_steps(Setup(cell.model, cell.x, cell.y, cell.settings["latent"], settings.hyper), settings, reuse))
     record: Record = {
         "seconds": time.perf_counter() - start,
         "train_rows": len(cell.y),
@@ -95,6 +107,10 @@ def _run_gp(cell: Cell) -> Outcome:
         "mended": list(fit.mended),
         "hyperparameters": {name: np.asarray(value).tolist() for name, value in fit.hyperparameters.items()},
     }
+    if cell.guides:
+        record["guide"] = {name: np.asarray(part).tolist() for name, part in fit._guide(500)._asdict().items()}
+    if cell.guided_by and not cell.guide:
+        record["unguided"] = True
     if cell.test is None:
         from gpzoo._workflow.study.advisory_checks import diagnose  # A point estimate on a fold has no need of ArviZ.
 
@@ -102,9 +118,10 @@ def _run_gp(cell: Cell) -> Outcome:
         return Outcome(record, _saved(fit))
     x, y = cell.test
     prediction = fit.predict(x, draws=cell.score_draws)
-    record["points"] = _listed(_scores(fit, prediction, y))
     if cell.forecast and isinstance(fit.model.likelihood, Gaussian):
+        prediction._keep_joint()
         record["joint_log_density"] = float(prediction.joint_log_density(y))
+    record["points"] = _listed(_scores(fit, prediction, y))
     record["warnings"] += prediction.warnings
     return Outcome(record)
 

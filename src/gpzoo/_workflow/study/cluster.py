@@ -11,6 +11,7 @@ import cloudpickle
 from gpzoo._core.errors import InputError
 from gpzoo._runtime.cache import keep_compiled
 from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes, failure, run_cell
+from gpzoo._workflow.study.reuse import Agenda
 from gpzoo._workflow.study.workers import SHARE_THE_GPU
 
 _CONNECT_SECONDS = 10
@@ -39,7 +40,7 @@ def _run_on_worker(cell: Cell) -> Outcome:
         return run_cell(cell)
 
 
-def on_cluster(cells: dict[str, Cell], client: Any) -> Outcomes:
+def on_cluster(agenda: Agenda, client: Any) -> Outcomes:
     """A cell carries its data out and its fit back, and Dask runs it again elsewhere if its worker dies."""
     from distributed import as_completed
 
@@ -48,13 +49,21 @@ def on_cluster(cells: dict[str, Cell], client: Any) -> Outcomes:
         os.environ.setdefault(*SHARE_THE_GPU)
         return pickle.loads(sealed)()
 
-    keys = {
-        client.submit(gpzoo_cell, cloudpickle.dumps(partial(_run_on_worker, cell)), pure=False): key
-        for key, cell in cells.items()
-    }
-    for future in as_completed(keys, loop=client.loop):
+    def submit_ready() -> None:
+        for key in agenda.ready():
+            cell = agenda.take(key)
+            sealed = cloudpickle.dumps(partial(_run_on_worker, cell))
+            keys[future := client.submit(gpzoo_cell, sealed, pure=False, priority=int(cell.guides))] = key
+            running.add(future)
+
+    keys: dict[Any, str] = {}
+    running = as_completed(loop=client.loop)
+    submit_ready()
+    for future in running:
         try:
             outcome = future.result()
         except Exception as error:
             outcome = failure(error)
-        yield keys.pop(future), outcome
+        ended = agenda.ended(keys.pop(future), outcome)
+        submit_ready()
+        yield ended

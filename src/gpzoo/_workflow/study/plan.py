@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +17,7 @@ from gpzoo._fit.gp import GP
 from gpzoo._fit.settings import check_settings
 from gpzoo._inference.solvers import HilbertSpace, Inducing
 from gpzoo._workflow.study import data as datasets
-from gpzoo._workflow.study import splits
+from gpzoo._workflow.study import reuse, splits
 from gpzoo._workflow.study.cells import Cell, regresses
 from gpzoo._workflow.study.config import Baseline, Config, DataEntry, Method, ModelEntry
 from gpzoo._workflow.study.data import Data, digest, quick_digest
@@ -54,9 +55,23 @@ class Plan:
 def make_plan(config: Config) -> Plan:
     planner = _Planner(config)
     for entry in config.datasets:
+        first = len(planner.plan.datasets)
         for data in datasets.load(entry, config):
             planner.add(entry, data)
+        # An entry has several data sets when it is a learning curve. They list the same entrants.
+        for entrants in zip(*(added["entrants"] for added in planner.plan.datasets[first:]), strict=True):
+            _link(planner.plan.cells, entrants)
+    used = {key for added in planner.plan.datasets for e in added["entrants"] for key in (*e["folds"], e["all"])}
+    planner.plan.cells = {key: cell for key, cell in planner.plan.cells.items() if key in used}
     return planner.plan
+
+
+def _link(cells: dict[str, Cell], entrants: Sequence[Record]) -> None:
+    """Give one full-Bayes method's folds their guides, and new keys that say so."""
+    if entrants[0]["hyper"] == "bayes":
+        keys = reuse.add_guided(cells, [key for entrant in entrants for key in entrant["folds"]])
+        for entrant in entrants:
+            entrant["folds"] = [keys[key] for key in entrant["folds"]]
 
 
 class _Planner:
@@ -155,12 +170,13 @@ class _Planner:
         seed = int(np.random.default_rng([self.config.seed, datasets.FITS, number]).integers(2**31))
         self.plan.seeds[f"fold {number}" if number else "all"] = seed
         meaning = key_of(fingerprint(model, x), fingerprint(settings))
-        cell = Cell(model, settings, *take(train), seed, program=f"{meaning} {x.shape[1]}", fit_file=file)
+        room = reuse.room(len(train), len(data.y))
+        cell = Cell(model, settings, *take(train), seed, program=f"{meaning} {x.shape[1]}", fit_file=file, room=room)
         if j is not None:
             test = take(data.folds[j].test)
             cell = dataclasses.replace(cell, test=test, forecast=data.forecast, score_draws=self.config.score_draws)
         rows = quick_digest(cell.x, cell.y, *(cell.test or ()))
-        key = key_of(VERSION, meaning, rows, seed, cell.forecast, cell.score_draws, file)
+        key = key_of(VERSION, meaning, rows, seed, cell.forecast, cell.score_draws, file, room)
         self.plan.cells[key] = cell
         return key
 

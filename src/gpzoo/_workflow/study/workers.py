@@ -19,6 +19,7 @@ from gpzoo._runtime.process import dedicate_process, import_for_good
 
 if TYPE_CHECKING:
     from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes
+    from gpzoo._workflow.study.reuse import Agenda
 
 SHARE_THE_GPU = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 """The environment variable without which each process takes three quarters of a GPU's memory when JAX starts."""
@@ -99,39 +100,40 @@ class Workers:
             self.pools[slot] = self._start()
             return self.pools[slot].submit(run_cell, cell)
 
-    def run(self, cells: dict[str, Cell]) -> Outcomes:
+    def run(self, agenda: Agenda) -> Outcomes:
         """Send the first cells to the workers at once, and return the outcomes in the order in which they end."""
         from gpzoo._workflow.study.cells import failure
 
-        if len(cells) < self.jobs:  # Fewer workers get more cores each.
+        if agenda.size < self.jobs:  # Fewer workers get more cores each.
             self.close()
-            self.jobs = len(cells)
+            self.jobs = agenda.size
         self.pools += [self._start() for _ in range(self.jobs - len(self.pools))]
-        waiting = dict(cells)
         last: dict[int, Cell] = {}
         running: dict[Future[Outcome], tuple[int, str]] = {}
 
-        def feed(slot: int) -> None:
-            if waiting:
-                # Sampled cells go first, so that the quick ones fill the end. Within those a worker keeps to what it
-                # has compiled, and otherwise takes what no other worker has.
+        def feed() -> None:
+            for slot in sorted(set(range(self.jobs)) - {slot for slot, _ in running.values()}):
+                # Cells that others wait for go first, then sampled ones, so that the quick ones fill the end. Within
+                # those a worker keeps to what it has compiled, and otherwise takes what no other worker has.
                 taken = {cell.program for cell in last.values()}
                 mine = last[slot].program if slot in last else None
-                ranks = {key: (not c.samples, c.program != mine, c.program in taken) for key, c in waiting.items()}
-                key = min(ranks, key=ranks.__getitem__)
-                last[slot] = waiting.pop(key)
-                running[self._submit(slot, last[slot])] = slot, key
+                ranks = {
+                    key: (not cell.guides, not cell.samples, cell.program != mine, cell.program in taken)
+                    for key, cell in agenda.ready().items()
+                }
+                if ranks:
+                    last[slot] = agenda.take(key := min(ranks, key=ranks.__getitem__))
+                    running[self._submit(slot, last[slot])] = slot, key
 
         def outcomes() -> Outcomes:
             while running:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    slot, key = running.pop(future)
                     error = future.exception()
                     if isinstance(error, BrokenExecutor):
                         error = RuntimeError("its worker process died, perhaps for want of memory. Try fewer jobs.")
-                    feed(slot)
-                    yield key, future.result() if error is None else failure(error)
+                    ended = agenda.ended(running.pop(future)[1], future.result() if error is None else failure(error))
+                    feed()
+                    yield ended
 
-        for slot in range(self.jobs):
-            feed(slot)
+        feed()
         return outcomes()

@@ -1,0 +1,82 @@
+"""Following a posterior's ridges outward from its mode, to find the arms that Laplace's approximation does not show.
+
+Two scouts leave along each coordinate, one in each direction. After each stride a scout climbs back to the ridge in the
+other coordinates, which traces the profile of the posterior, and it goes on for as long as the ridge stays high. An arm
+must reach out along some coordinate, so a scout follows it even round a corner.
+"""
+
+import numpy as np
+
+from gpzoo._core.parameters import Floats
+from gpzoo._inference.samplers.density import Density
+from gpzoo._inference.samplers.proposal import Mixture, blend, log_sum
+
+_FIRST_STRIDE = 3.0
+"""In posterior standard deviations. A Gaussian has fallen by 4.5 nats there."""
+_STRIDES = 5
+_CLIMBS = 6
+_STILL_HIGH = 3.5
+"""A scout goes on while the ridge is within this many nats of the mode."""
+_WORTH_COVERING = 6.0
+_SURPRISE = 5.0
+"""A place gets a part of its own if it is this many nats higher than the parts so far make it."""
+
+
+def with_arms(density: Density) -> Mixture:
+    """The density's modes, and a further part at each high place on a ridge that they do not cover."""
+    modes = density.modes
+    top = density.gradients(modes.centres[:1])[0][0]
+    for v, fall in _ridges(density, top):
+        expected = modes.log_heights()[0] - log_sum(modes.log_heights() - modes.squares(v[None])[:, 0] / 2)
+        if expected - fall > _SURPRISE and (root := _local_root(density, v)) is not None:
+            share = np.exp(modes.log_heights()[0] - fall + np.linalg.slogdet(root)[1])
+            modes = blend([(1.0, modes), (share, Mixture(np.ones(1), v[None], root[None]))])
+    return modes
+
+
+def _ridges(density: Density, top: float) -> list[tuple[Floats, float]]:
+    """The high places that the scouts reached, each with its fall from the top, the highest first."""
+    covariance = density.modes.roots[0] @ density.modes.roots[0].T
+    lines = covariance / np.sqrt(np.diag(covariance))[:, None]
+    strides = _FIRST_STRIDE * np.concatenate([lines, -lines])
+    # The covariance given the scout's own coordinate, so that its steps leave that coordinate alone.
+    shapes = np.tile(covariance - lines[:, :, None] * lines[:, None], (2, 1, 1))
+    here, found = np.broadcast_to(density.modes.centres[0], strides.shape), []
+    for _ in range(_STRIDES):
+        there, values, shapes = _climbed(density, here + strides, shapes, top - _WORTH_COVERING)
+        found += [(v, fall) for v, fall in zip(there, top - values, strict=True) if fall < _WORTH_COVERING]
+        if not (high := top - values < _STILL_HIGH).any():
+            break
+        here, strides, shapes = there[high], 1.5 * (there - here)[high], shapes[high]
+    return sorted(found, key=lambda place: place[1])
+
+
+def _climbed(density: Density, v: Floats, shapes: Floats, floor: float) -> tuple[Floats, Floats, Floats]:
+    """A few steps of BFGS from every row at once, with `shapes` as the inverse Hessians. A row stops at its top."""
+    v, shapes, (values, gradients), reach = v.copy(), shapes.copy(), density.gradients(v), np.full(len(v), 2.0)
+    for _ in range(_CLIMBS):
+        steps = np.einsum("kij,kj->ki", shapes, np.where(np.isfinite(values)[:, None], gradients, 0.0))
+        gains = np.einsum("ki,ki->k", steps, np.nan_to_num(gradients))
+        rows = np.flatnonzero((gains > 0.5) & (values + 2 * gains > floor))
+        if not rows.size:
+            break
+        steps = steps[rows] * np.minimum(reach / np.sqrt(gains.clip(0.5)), 1)[rows, None]
+        for row, step, value, gradient in zip(rows, steps, *density.gradients(v[rows] + steps), strict=True):
+            if np.isfinite(value) and (bend := step @ (change := gradients[row] - gradient)) > 0:
+                turn = np.eye(len(step)) - np.outer(step, change) / bend
+                shapes[row] = turn @ shapes[row] @ turn.T + np.outer(step, step) / bend
+            if better := value > values[row]:
+                v[row], values[row], gradients[row] = v[row] + step, value, gradient
+            reach[row] *= 2 if better else 0.5
+    return v, values, shapes
+
+
+def _local_root(density: Density, v: Floats) -> Floats | None:
+    """A square root of the covariance that the curvature at v suggests, or None if that cannot be computed."""
+    steps = 1e-3 * np.minimum(np.linalg.norm(density.modes.roots[0], axis=1), 1)
+    values, gradients = density.gradients(np.vstack([v, v + np.diag(steps)]))
+    if not np.isfinite(values).all():
+        return None
+    hessian = (gradients[0] - gradients[1:]) / steps[:, None]
+    curvatures, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+    return np.asarray(vectors / np.sqrt(np.maximum(np.abs(curvatures), 0.5)))

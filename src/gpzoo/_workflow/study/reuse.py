@@ -1,0 +1,75 @@
+"""How the cells of a study save each other work: by guiding the sampler, and by sharing compiled code.
+
+One method's cells are sorted by their training rows, and cut into groups of about one size. The smallest cell of a
+group is its anchor. Its draws guide the rest of the group and the next anchor, whose posteriors are alike or narrower.
+Who guides whom follows from the config alone, so the results do not depend on the jobs or on a resumed run. A guide
+shapes only proposals: each cell samples the posterior of its own rows under its own priors.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+from gpzoo._workflow.study.cells import Cell, Outcome
+from gpzoo._workflow.study.store import Record, Store, key_of
+
+_ALIKE = 1.3
+"""The most that a cell's rows may exceed its anchor's by, as a ratio."""
+_TOO_UNLIKE = 4.0
+_MOST_ROOM = 4096
+_MOST_PADDING = 3
+
+
+def add_guided(cells: dict[str, Cell], keys: Sequence[str]) -> dict[str, str]:
+    """Add a copy of each of these cells that knows its guide, guides first, and return the new key for each old one."""
+    ordered = sorted(dict.fromkeys(keys), key=lambda key: len(cells[key].y))
+    guides: dict[str, str | None] = {}
+    anchor = None
+    for key in ordered:
+        growth = len(cells[key].y) / len(cells[anchor].y) if anchor else math.inf
+        guides[key] = anchor if growth <= _TOO_UNLIKE else None
+        anchor = key if growth > _ALIKE else anchor
+    renamed: dict[str, str] = {}
+    for key, guide in guides.items():
+        cell = dataclasses.replace(cells[key], guided_by=guide and renamed[guide], guides=key in guides.values())
+        renamed[key] = key_of(key, cell.guided_by, cell.guides)
+        cells[renamed[key]] = cell
+    return renamed
+
+
+def room(rows: int, most: int) -> int:
+    """The rows that a cell's compiled code should have room for, so that cells of up to `most` need only a few."""
+    if rows > _MOST_ROOM:
+        return 0
+    while most // _MOST_PADDING >= rows:
+        most //= _MOST_PADDING
+    return most
+
+
+class Agenda:
+    """The cells that a folder lacks. Each is ready to run once its guide has ended."""
+
+    def __init__(self, cells: dict[str, Cell], store: Store) -> None:
+        self._waiting: dict[str, Cell] = {}
+        self._records: dict[str, Record] = {}
+        for key, cell in cells.items():  # A guide comes before the cells that it guides.
+            # A cell whose guide failed went without. It is run again, to end as it would in a run without the failure.
+            if not store.is_done(key) or (cell.guided_by in self._waiting and (store.get(key) or {}).get("unguided")):
+                self._waiting[key] = cell
+            elif cell.guides:
+                self._records[key] = store.get(key) or {}
+        self.size = len(self._waiting)
+
+    def ready(self) -> dict[str, Cell]:
+        """The cells that could start now."""
+        return {key: c for key, c in self._waiting.items() if not c.guided_by or c.guided_by in self._records}
+
+    def take(self, key: str) -> Cell:
+        """A ready cell, with its guide's draws."""
+        cell = self._waiting.pop(key)
+        return dataclasses.replace(cell, guide=self._records[cell.guided_by].get("guide")) if cell.guided_by else cell
+
+    def ended(self, key: str, outcome: Outcome) -> tuple[str, Outcome]:
+        """Note a cell's outcome, and pass it on."""
+        self._records[key] = {"guide": outcome.record.get("guide")}
+        return key, outcome
