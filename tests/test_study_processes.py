@@ -122,7 +122,8 @@ def test_sampled_cells_are_sent_before_the_quick_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(Workers, "_start", lambda self: Mock())
     monkeypatch.setattr(Workers, "_submit", refuse)
     gz.run(write_study(tmp_path, BOTH_METHODS), out=tmp_path / "out", jobs=2)
-    assert sent == ["bayes"] * 3 + ["ml2"] * 3
+    # While the first runs, the others wait for its draws, and the second worker takes a quick cell.
+    assert sent == ["bayes", "ml2", "bayes", "bayes", "ml2", "ml2"]
 
 
 def test_busy_workers_are_ended_when_the_manifest_cannot_be_written(tmp_path, monkeypatch):

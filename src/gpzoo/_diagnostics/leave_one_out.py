@@ -1,11 +1,13 @@
 """What each training row would be predicted to be from the others."""
 
+from typing import Any, NoReturn
+
 import numpy as np
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
 from gpzoo._posterior.draws import Posterior
-from gpzoo._posterior.mixtures import Linked
+from gpzoo._posterior.mixtures import Linked, Normals
 from gpzoo._posterior.prediction import Prediction
 
 
@@ -27,7 +29,7 @@ class LeaveOneOut(Prediction):
         mean, variance, _ = _cavities(self._posterior, self._draws)
         return mean[:, points], variance[:, points], np.zeros_like(mean[:, points])
 
-    def _joint(self) -> None:  # type: ignore[override]
+    def _joint(self, draws: Any) -> NoReturn:
         raise InputError("Each leave-one-out prediction has its own training rows, so they have no joint distribution.")
 
 
@@ -43,3 +45,16 @@ def probability_integral_transform(posterior: Posterior, seed: int) -> Floats:
     weights = np.exp(density.min(0) - density)
     weights = np.minimum(weights, np.sqrt(len(weights)) * weights.mean(0))
     return np.asarray(np.clip((weights * below).sum(0) / weights.sum(0), 0, 1))
+
+
+def log_density_when_seen(posterior: Posterior, draws: int) -> float:
+    """The sum over the training rows of their log predictive densities under the fit to all of them."""
+    setup, some = posterior.setup, posterior.thinned(draws)
+    if setup.latent != "exact" or setup.noise_free:
+        return float(Prediction(posterior, setup.frame, draws=draws).log_density(setup.series).sum())
+    # Each row's cavity, updated by the row itself, gives what a prediction would, at a fraction of the cost.
+    mean, variance = (setup.in_row_order(part, 1) for part in posterior.inspect(some, lambda found: found.cavities))
+    noise = posterior.noise_variance(some, setup.extra)
+    share = variance / (variance + noise)
+    seen = Normals(mean + share * (setup.y - mean), noise * (1 + share))
+    return float((seen.log_density(setup.y) + setup.log_jacobian).sum())

@@ -198,7 +198,8 @@ class Posterior:
             size = mean[0].size
             covariance = covariance.reshape(-1, size, size)
             covariance = (covariance + covariance.mT) / 2
-            covariance[:, *np.diag_indices(size)] = np.maximum(np.diagonal(covariance, 0, 1, 2), 0)
+            rows = np.arange(size)
+            covariance[:, rows, rows] = np.maximum(covariance[:, rows, rows], 0)
             return mean.reshape(-1, size)[places], covariance[places], nugget[places]
 
         return some

@@ -20,6 +20,8 @@ __all__ = ["NAMES", "Needs", "Plan", "SolverChoice", "check_choice", "choose", "
 SolverChoice: TypeAlias = str | Inducing | HilbertSpace
 FAST: tuple[type[Solver], ...] = (FeatureSpace, StateSpace, Grid)
 """The exact solvers that serve only some problems. The dense solver serves the rest."""
+_COMPILING = 1e6
+"""The operations in a gradient that are worth spending to share compiled code with the other fits of a study."""
 NAMES = ("auto", Dense.name, *(solver.name for solver in FAST))
 _MARGIN = 1.5
 
@@ -62,7 +64,7 @@ def _cheapest(request: Request) -> Plan:
     reason = request.needs.dense_only or f"no faster exact solver applies ({against})"
     plans = [offer for offer in offers.values() if isinstance(offer, Plan)]
     plans.append(replace(Dense.offer(request), reason=reason))
-    best = min(plans, key=lambda plan: math.inf if plan.operations is None else plan.operations)
+    best = min(plans, key=lambda plan: (plan.operations or math.inf) + _COMPILING * (len(plan.rows) < request.room))
     for plan in plans:
         if (
             plan.operations is None

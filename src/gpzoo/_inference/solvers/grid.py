@@ -280,7 +280,8 @@ class _GridCovariance(Covariance):
             return solved, factor.residual(cells, solved)
 
         # Even the second order shows in a variance once K's condition number, bounded here, is large.
-        steps = jnp.where(factor.spectrum.max() + (factor.features**2).sum() > 1e8 * factor.noise, 3, 1)
+        condition = (factor.spectrum.max() + (factor.features**2).sum()) / factor.noise
+        steps = 1 + (condition > np.array([1e8, 1e10])).sum()
         solved, residual = jax.lax.fori_loop(0, steps, refine, (jnp.zeros_like(cells), cells))
         return solved.T, (cells + residual).T
 

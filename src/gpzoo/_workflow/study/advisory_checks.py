@@ -124,10 +124,11 @@ def _with_effective_parameters(loo: Section, fit: Fit) -> Section:
     """Add p_loo: the log density of the rows under the fit to all of them, less their leave-one-out elpd.
 
     ArviZ takes the first term from `log_likelihood`, whose densities already leave each row out of the function. Its
-    own figure therefore counts the hyperparameters alone, and the term is taken from a prediction here.
+    own figure therefore counts the hyperparameters alone, and the term is computed afresh here.
     """
-    seen = fit.predict(fit.x, draws=_FITTED_DRAWS).log_density(fit.y)
-    return {**loo, "p_loo": float(np.sum(seen)) - loo["elpd"]}
+    from gpzoo._diagnostics.leave_one_out import log_density_when_seen
+
+    return {**loo, "p_loo": log_density_when_seen(fit._posterior, _FITTED_DRAWS) - loo["elpd"]}
 
 
 def compare(trees: dict[str, xr.DataTree]) -> pd.DataFrame:

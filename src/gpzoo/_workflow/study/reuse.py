@@ -41,7 +41,7 @@ def room(rows: int, most: int) -> int:
     """The rows that a cell's compiled code should have room for, so that cells of up to `most` need only a few."""
     if rows > _MOST_ROOM:
         return 0
-    while most // _MOST_PADDING >= rows:
+    while most // _MOST_PADDING >= max(rows, 64):
         most //= _MOST_PADDING
     return most
 

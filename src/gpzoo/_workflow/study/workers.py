@@ -127,7 +127,8 @@ class Workers:
 
         def outcomes() -> Outcomes:
             while running:
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                done = wait(running, return_when=FIRST_COMPLETED).done
+                for future in [future for future in running if future in done]:
                     error = future.exception()
                     if isinstance(error, BrokenExecutor):
                         error = RuntimeError("its worker process died, perhaps for want of memory. Try fewer jobs.")
