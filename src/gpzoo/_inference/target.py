@@ -61,7 +61,9 @@ def _values(traced: _Traced, count: Array, batches: Array) -> Any:
         return prior, inference if problem.method.iterates else inference._replace(sites=Sites(None, None))
 
     def batch(_: None, points: Array) -> Any:
-        return None, jax.vmap(one)(points) if len(points) > 1 else jax.tree.map(lambda part: part[None], one(points[0]))
+        if len(points) > 1:
+            return None, jax.vmap(one)(points)
+        return None, jax.tree.map(lambda part: jnp.asarray(part)[None], one(points[0]))  # Its branches stay branches.
 
     return scan_first(count, batch, None, batches)[1]
 
