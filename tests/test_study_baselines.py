@@ -216,8 +216,8 @@ def test_a_study_reports_baselines_and_scaled_scores_beside_tables_that_hold_the
     assert study.metrics.set_index("metric")["value"]["mase"] == pytest.approx(
         abs(forecast.mean - SALES[8:]).mean() / 2
     )
-    assert "The GP does not clearly beat the naive forecast." in study.finding
-    assert f"against {(10 + 1 + 23 + 3 + 9 + 3) / 6 / 2:.2f}." in study.finding
+    assert "The GP does not clearly beat the seasonal naive forecast." in study.finding
+    assert f"against {22 / 6 / 2:.2f}." in study.finding
     assert "a season of 4 steps" in (study.out / "report.html").read_text(encoding="utf-8")
     listed = pd.read_csv(study.out / "tables" / "baselines.csv")["Method"].tolist()
     assert listed == ["The naive forecast", "The seasonal naive forecast"]

@@ -170,7 +170,7 @@ def test_the_finding_of_a_large_study_is_a_short_tally():
 def baselines(mean, linear):
     shifts = {"mean": mean, "linear model": linear}
     return [
-        replace(entrant("ml2", shift - NOISE), model=name, latent="none", hyper="fixed", label=f"the {name}")
+        replace(entrant("ml2", shift - NOISE, crps=shift), model=name, latent="none", label=f"the {name}")
         for name, shift in shifts.items()
     ]
 
@@ -190,6 +190,12 @@ def test_the_finding_says_whether_the_gps_beat_the_baselines_and_is_otherwise_th
     assert found[2].startswith(answer)
     assert evidence in found[2]
     assert found[:2] + found[3:] == words(dataset(POINT, full))
+
+
+def test_the_finding_quotes_the_better_baseline_even_where_the_lead_over_the_other_is_less_sure():
+    mean, linear = baselines(-2, -0.5)
+    erratic = replace(mean, folds=entrant("ml2", -0.6 - 2 * np.sign(NOISE), crps=-2).folds)
+    assert "ahead of the linear model" in words(dataset(POINT, baselines=[erratic, linear]))[1]
 
 
 def test_a_gp_that_is_not_trusted_does_not_beat_the_baselines():

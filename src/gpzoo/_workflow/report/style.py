@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from PIL import Image
 
 from gpzoo._workflow.metrics import Array
@@ -98,6 +98,7 @@ def along(axes: Axes, axis: dict[str, Any], unit: str) -> Array:
     """Label the horizontal axis for a saved column, and return its values."""
     axes.set_xlabel(with_unit(axis["name"], "" if axis["dates"] else unit))
     if not axis["dates"]:
+        axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))  # Labels such as 1952.5 would collide.
         return np.asarray(axis["values"], dtype=float)
     locator = AutoDateLocator(minticks=3, maxticks=7)
     axes.xaxis.set_major_locator(locator)

@@ -139,4 +139,4 @@ def _typical_gap(values: Array) -> float:
 
 
 def _in_gaps(values: Array, gap: float) -> Array:
-    return np.asarray(np.round((values - values.min()) / gap), int)
+    return np.asarray(np.minimum(np.round((values - values.min()) / gap), 1e12), int)  # Keeps within int64.

@@ -270,9 +270,13 @@ def _standing(pair: Contrast) -> tuple[int, float]:
 
 
 def _hardest(pairs: list[Contrast]) -> list[Contrast]:
-    """For each GP, its contrast with the baseline against which it does worst."""
+    """For each GP, its contrast with the worst outcome, and of several such the one with the best baseline."""
+
+    def difficulty(pair: Contrast) -> tuple[int, float]:
+        return _standing(pair)[0], pair.first.points("crps" if pair.first.has("crps") else "brier").mean()
+
     models = dict.fromkeys(pair.second for pair in pairs)
-    return [min((pair for pair in pairs if pair.second is model), key=_standing) for model in models]
+    return [min((pair for pair in pairs if pair.second is model), key=difficulty) for model in models]
 
 
 def _against_baselines(pairs: list[Contrast]) -> str:
