@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import arviz_plots
 import arviz_stats
@@ -323,15 +324,22 @@ def test_limits_on_blas_that_overlap_leave_it_as_it_was():
             entered.set()
             leave.wait()
 
-    with threadpoolctl.threadpool_limits(2, user_api="blas"):
-        thread = threading.Thread(target=other)
-        with blas_threads(1):
-            thread.start()
-            entered.wait()
-        during = count()
-        leave.set()
-        thread.join()
-        assert (during, count()) == ({1}, {2})
+    def start_with(threads):  # From a thread that ends, since threadpoolctl heeds no other while it lives.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(threadpoolctl.threadpool_limits, threads, "blas").result()
+
+    before = max(count())
+    start_with(2)
+    thread = threading.Thread(target=other)
+    with blas_threads(1):
+        thread.start()
+        entered.wait()
+    during = count()
+    leave.set()
+    thread.join()
+    after = count()
+    start_with(before)
+    assert (during, after) == ({1}, {2})
 
 
 @slow

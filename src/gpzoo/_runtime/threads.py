@@ -55,6 +55,12 @@ class _Limits:
     """The first limiter, which remembers how BLAS was found."""
 
 
+def _let_go() -> None:
+    """Let other threads set limits. From 3.8 threadpoolctl heeds only the first that did, until a `with` ends there."""
+    with _blas().limit(limits=None):
+        pass
+
+
 @contextmanager
 def blas_threads(count: int | None) -> Iterator[None]:
     """Within this context BLAS has at most so many threads, or with None as many as before.
@@ -68,6 +74,7 @@ def blas_threads(count: int | None) -> Iterator[None]:
         _Limits.counts.append(count)
         limiter = _blas().limit(limits=min(_Limits.counts), user_api="blas")
         _Limits.original = _Limits.original or limiter
+        _let_go()
     try:
         yield
     finally:
@@ -78,6 +85,7 @@ def blas_threads(count: int | None) -> Iterator[None]:
             else:
                 _Limits.original.restore_original_limits()
                 _Limits.original = None
+            _let_go()
 
 
 def in_threads(function: Callable[[_T], _R], items: Iterable[_T], most: int | None = None) -> list[_R]:
