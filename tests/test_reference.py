@@ -54,14 +54,16 @@ def test_digits(reference_data, latent, log_lengthscale, log_amplitude, evidence
     assert prediction.log_density(test[:, -1]).mean() == pytest.approx(density, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["gp_regr", "gp_pois_regr"])
-def test_posteriordb(reference_data, name):
+@pytest.mark.parametrize(
+    ("name", "sampler"), [*(("gp_regr", one) for one in ("population", "emulator", "nuts")), ("gp_pois_regr", "auto")]
+)
+def test_posteriordb(reference_data, name, sampler):
     reference = json.loads((reference_data / "reference/posteriordb_gp.json").read_text())[name]
     table = pd.read_csv(reference_data / "posteriordb_gp_pois_regr.csv")
     kernel = k.SquaredExponential(dist.HalfNormal(2.0), dist.Gamma(25.0, 4.0), name="k")
     if name == "gp_regr":  # Its prior is on the noise's variance.
         noise = dist.TransformedDistribution(dist.HalfNormal(1.0), dist.transforms.PowerTransform(0.5))
-        fit = gz.fit(gz.GP(kernel, lk.Gaussian(noise), mean=0), table["x"], table["y"], draws=1000)
+        fit = gz.fit(gz.GP(kernel, lk.Gaussian(noise), mean=0), table["x"], table["y"], draws=1000, sampler=sampler)
     else:
         fit = gz.fit(gz.GP(kernel, lk.Poisson(), mean=0), table["x"], table["count"], "mcmc", draws=1000)
     draws = fit.to_arviz()["posterior"]

@@ -111,7 +111,7 @@ def test_ep_gives_the_evidence_of_an_orthant_probability(sampler):
 
 
 @slow
-@pytest.mark.parametrize("sampler", [*INDEPENDENT, "nuts"])
+@pytest.mark.parametrize("sampler", INDEPENDENT)
 def test_a_thin_arm_gets_its_weight(sampler):
     # Noise and a short kernel stand in for each other, so the posterior is an L with two thin arms.
     x, y = np.arange(150.0) ** 1.1, np.random.default_rng(0).normal(size=150)

@@ -11,6 +11,7 @@ import peers
 import problems
 from harness import case
 from problems import CO2_FILE, CO2_MEDIANS
+from released import first_release
 
 SMOKE_ROWS = 60
 SMOKE_SAMPLER = {"draws": 50, "warmup": 50}
@@ -66,6 +67,9 @@ def co2_gradient(bench):
     bench.agree("gradient", own["_gradient"], plain["_gradient"], 1e-5)
     bench.record("gpzoo value and gradient", 1e3 * own["seconds"], "ms")
     bench.at_least("speed-up over plain", plain["seconds"] / own["seconds"], 30, "×")
+    with first_release() as variables:
+        first = bench.run("first release", own_gradient, rows=bench.size(None, SMOKE_ROWS), variables=variables)
+    bench.at_most("over the first release's time", own["seconds"] / first["seconds"], 1, "×")
 
 
 @case(seconds=35)
@@ -83,17 +87,23 @@ def co2_bayes(bench):
     bench.record("warm", own["warm_seconds"], "s")
     bench.record("peak memory", own["peak_gb"], "GB")
     bench.at_most("cold, in plain gradients", own["seconds"] / plain["seconds"], 600)
+    with first_release() as variables:
+        first = run_full_bayes(bench, "first release", again=True, variables=variables)
+    bench.at_most("cold, over the first release's time", own["seconds"] / first["seconds"], 1, "×")
+    bench.at_most("warm, over the first release's time", own["warm_seconds"] / first["warm_seconds"], 1, "×")
 
 
-@case(seconds=100)
+@case(seconds=220)
 def co2_command(bench):
-    """`gpzoo run co2`, the whole process, cold.
+    """`gpzoo run co2` with its 64 origins, the whole process, cold, against the first release's with 5.
 
     From the interpreter's start to its exit, with the disk cache off, in an empty folder. The command uses the bundled
     series of 521 months. A smoke run times `gpzoo list` instead.
     """
-    plain = run_plain_gradient(bench)
-    own = bench.run("gpzoo", command, arguments=bench.size(["run", "co2"], ["list"]))
+    arguments = bench.size(["run", "co2"], ["list"])
+    own = bench.run("gpzoo", command, arguments=arguments)
+    with first_release() as variables:
+        first = bench.run("first release", command, arguments=arguments, variables=variables)
     bench.record("whole process", own["seconds"], "s")
-    bench.at_most("whole process, in plain gradients", own["seconds"] / plain["seconds"], 3000)
+    bench.at_most("over the first release's time", own["seconds"] / first["seconds"], 1, "×")
     bench.at_most("peak memory", own["peak_gb"], 2, "GB")

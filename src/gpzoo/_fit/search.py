@@ -28,11 +28,15 @@ class Search(NamedTuple):
     optima: list[Optimum]
 
 
+def usual_restarts(setup: Setup) -> int:
+    return 4 if setup.plan.memory < 2e8 else 1
+
+
 def find_optima(setup: Setup, space: Space, settings: Settings, known: Sequence[Floats] = ()) -> Search:
     """Optimise, and start again on the dense solver, or else with jitter, if the arithmetic fails."""
     jitters = iter(_JITTERS)
     while True:
-        restarts = settings.restarts or (4 if setup.plan.memory < 2e8 else 1)
+        restarts = settings.restarts or usual_restarts(setup)
         if len(known) and not settings.restarts and cost_of(setup).gradient_seconds > _CHEAP_GRADIENT:
             restarts = 1
         optimiser, rng = Optimiser(setup, space), np.random.default_rng([settings.seed, 0])

@@ -3,11 +3,11 @@
 from typing import Any
 
 from gpzoo._fit.gp import GP
-from gpzoo._fit.settings import check_settings
+from gpzoo._fit.search import usual_restarts
+from gpzoo._fit.settings import Settings, check_settings
+from gpzoo._inference.samplers import choose_sampler
 from gpzoo._inference.setup import Setup
-
-# The gradients of the marginal likelihood that a typical fit takes, over all its chains or restarts.
-_SAMPLING, _OPTIMISING = 15_000, 400
+from gpzoo._inference.target import cost_of
 
 
 def estimate_seconds(model: GP, x: Any, y: Any, **fit_settings: Any) -> float:
@@ -28,7 +28,14 @@ def estimate_seconds(model: GP, x: Any, y: Any, **fit_settings: Any) -> float:
         >>> gz.estimate_seconds(model, data.x, data.y, hyper="ml2") < gz.estimate_seconds(model, data.x, data.y)
         True
     """
-    latent, hyper = check_settings(model, **fit_settings), fit_settings.get("hyper", "bayes")
-    setup = Setup(model, x, y, latent, hyper).solved_by(fit_settings.get("solver", "auto"))
-    gradients = _SAMPLING if hyper == "bayes" or latent == "mcmc" else _OPTIMISING
-    return float(gradients * setup.plan.seconds * setup.method.cost * setup.functions)
+    latent, settings = check_settings(model, **fit_settings), Settings(**fit_settings)
+    setup = Setup(model, x, y, latent, settings.hyper).solved_by(settings.solver)
+    cost = cost_of(setup)
+    # Each restart takes about this many gradients, and each of those some work of the optimiser's own.
+    gradients = (settings.restarts or usual_restarts(setup)) * (15 + 4 * cost.parameters) if cost.parameters else 1
+    seconds = gradients * (cost.gradient_seconds + 3e-4)
+    if latent == "mcmc" or (settings.hyper == "bayes" and cost.parameters):
+        sampler = choose_sampler(settings.sampler, latent, settings.tunes_nuts, cost)[0]
+        length = settings.chains * (settings.draws or 500) / 2000
+        seconds += sampler.seconds(cost) * (0.3 + 0.7 * length)  # The first share is spent before any draw is kept.
+    return float(seconds)

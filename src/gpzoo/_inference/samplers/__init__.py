@@ -28,7 +28,9 @@ def choose_sampler(asked: str, latent: str, tuned: bool, cost: Cost) -> tuple[Sa
         return SAMPLERS[asked], "asked for"
     if tuned:
         return NUTS, "warmup or target_accept was given, and they belong to NUTS"
-    best = min(SAMPLERS.values(), key=lambda sampler: sampler.seconds(cost))
+    best = min(
+        SAMPLERS.values(), key=lambda sampler: (cost.parameters > sampler.most_parameters, sampler.seconds(cost))
+    )
     size = f"{cost.parameters} parameter{'s' * (cost.parameters > 1)}"
     milliseconds = float(f"{1e3 * cost.value_seconds:.1g}")
     return best, f"with {size} and roughly {milliseconds:g} ms a value it should be quickest: it {best.description}"

@@ -78,7 +78,7 @@ class Sampler(NamedTuple):
 
     name: str
     seconds: Callable[[Cost], float]
-    """Roughly the time to a trusted posterior, or infinity where it would probably not get there."""
+    """Roughly the time to a trusted posterior."""
     sample: Callable[[Any, Request], Run]
     mend: Callable[[Any, Request, Run, set[str]], tuple[Run, str] | None]
     """Given the names of the failed checks, a better run and a clause that says what was done, if anything can be."""
@@ -88,3 +88,5 @@ class Sampler(NamedTuple):
     """Whether it weighs independent proposals, and so gives the evidence."""
     lower: Callable[[Any, int], Any] | None = None
     """From `Density.traced` and the number of parameters to its own program, to be compiled ahead."""
+    most_parameters: float = np.inf
+    """Beyond this it would probably fail its checks, and is used only on request."""

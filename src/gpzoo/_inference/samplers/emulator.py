@@ -38,7 +38,7 @@ class _Emulator(NamedTuple):
 def _seconds(cost: Cost) -> float:
     size = cost.parameters
     learning = 4.0 + 0.3 * size + 30 * size * cost.gradient_seconds
-    return learning + 2000 * (1 + (size / 15) ** 3) * cost.value_seconds if size <= 40 else np.inf
+    return learning + 2000 * (1 + (size / 15) ** 3) * cost.value_seconds
 
 
 def _round_size(density: Density) -> int:
@@ -134,5 +134,11 @@ def _mend(density: Density, request: Request, run: Run, failed: set[str]) -> tup
 
 
 EMULATOR = Sampler(
-    "emulator", _seconds, _sample, _mend, "learns the posterior's shape and so needs about one evaluation a draw", True
+    "emulator",
+    _seconds,
+    _sample,
+    _mend,
+    "learns the posterior's shape and so needs about one evaluation a draw",
+    True,
+    most_parameters=40,
 )

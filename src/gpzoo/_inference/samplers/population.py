@@ -19,7 +19,7 @@ _MOST_TRIES = 64
 def _seconds(cost: Cost) -> float:
     # On the zoo's models a proposal's efficiency falls by about an eighth with each parameter.
     values = 700 * cost.parameters + 13_000 * (1.14 ** min(cost.parameters, 200) - 1)
-    return float(values * (cost.value_seconds + 5e-6)) if cost.parameters <= 22 else np.inf
+    return float(values * (cost.value_seconds + 5e-6))
 
 
 def _sample(density: Density, request: Request) -> Run:
@@ -63,4 +63,5 @@ POPULATION = Sampler(
     _mend,
     "weighs thousands of independent proposals, which suits cheap evaluations",
     True,
+    most_parameters=22,
 )
