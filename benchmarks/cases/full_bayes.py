@@ -64,7 +64,7 @@ def _require_trust(bench, label, result):
 def concrete_bayes(bench):
     """Full Bayes on all 1,030 rows of concrete with a lengthscale for each column, cold, in inversions.
 
-    An inversion is LAPACK's potrf and potri at the same n. Both run on one core, the inversion before and after the fit.
+    An inversion is LAPACK's potrf and potri at the same n. Both run on one core, the inversion before and after.
     """
     rows = bench.size(1030, 60)
     before = bench.run("inversion, before", lapack_inverse, core=0, rows=rows)
