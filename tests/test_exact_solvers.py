@@ -23,6 +23,8 @@ from gpzoo._runtime.compiling import compiled
 # Unsorted rows on a grid with gaps, and new points before, among, on and after them.
 X = np.random.default_rng(0).permutation(np.delete(np.arange(24), [1, 10, 11, 17])) / 4
 NEW = np.array([2.6, -3.0, -0.01, 0.0, 0.1, 0.6, 3.0, 3.0, 5.75, 5.8, 9.0])
+# Forecasts at later points of the grid take a way of their own.
+AHEAD = np.array([9.0, 6.0, 6.25, 11.5])
 
 
 def matern(nu, polynomial):
@@ -76,6 +78,8 @@ class Answers(NamedTuple):
     variance: np.ndarray
     joint_mean: np.ndarray
     covariance: np.ndarray
+    forecast: np.ndarray
+    forecast_variance: np.ndarray
 
 
 def _answers(problem, theta, direction, y):
@@ -92,6 +96,7 @@ def _answers(problem, theta, direction, y):
     cheap += 0.5 * (jax.numpy.log(2 * np.pi * sites.variance) * ~problem.rows.real).sum()
     predict, new = method.predictor(sites), jax.numpy.asarray(NEW[:, None])
     moments = (*predict(method.kernel, new, False), *predict(method.kernel, new, True))
+    moments += predict(method.kernel, jax.numpy.asarray(AHEAD[:, None]), False)
     return Answers(value, cheap, gradient @ (theta * direction), *moments), error, cheap_error
 
 
@@ -119,10 +124,12 @@ def exact_conditioning(terms, theta, y, new):
 def exact_answers(terms, theta, direction, y):
     with mpmath.workdps(50):
         theta, step = np.array([mpmath.mpf(value) for value in theta]), mpmath.mpf(10) ** -15
-        value, mean, covariance = exact_conditioning(terms, theta, y, NEW)
+        value, mean, covariance = exact_conditioning(terms, theta, y, np.append(NEW, AHEAD))
         moved = exact_conditioning(terms, theta * (1 + direction * step), y, [])[0]
         slope = float((moved - value) / step)
-    return Answers(float(value), float(value), slope, mean, np.diag(covariance), mean, covariance)
+    m, variance = len(NEW), np.diag(covariance)
+    moments = mean[:m], variance[:m], mean[:m], covariance[:m, :m], mean[m:], variance[m:]
+    return Answers(float(value), float(value), slope, *moments)
 
 
 def random_case(terms, rng, ratio, longest):
@@ -137,8 +144,8 @@ def random_case(terms, rng, ratio, longest):
 
 def discrepancies(found, expected, noise):
     """Each answer's error: in nats for the density and its slope, and in predictive sds for the moments."""
-    sd = np.sqrt(expected.variance + noise**2)
-    scales = Answers(1, 1, 1 + abs(expected.slope), sd, sd**2, sd, np.outer(sd, sd))
+    sd, ahead = np.sqrt(expected.variance + noise**2), np.sqrt(expected.forecast_variance + noise**2)
+    scales = Answers(1, 1, 1 + abs(expected.slope), sd, sd**2, sd, np.outer(sd, sd), ahead, ahead**2)
     return Answers(*(np.max(np.abs(a - b) / scale) for a, b, scale in zip(found, expected, scales, strict=True)))
 
 
@@ -173,7 +180,7 @@ def test_exact_solver_equals_high_precision_at_extreme_values_or_says_that_it_ca
         tolerance = 10 * len(X) * np.finfo(float).eps * ratio**2
         for answer in solvers:
             found, error, cheap_error = answer(*case)
-            vouched_for = np.array([error, cheap_error, *[error] * 5]) <= 1
+            vouched_for = np.array([error, cheap_error, *[error] * 7]) <= 1
             np.testing.assert_array_less(np.array(discrepancies(found, expected, noise))[vouched_for], tolerance)
 
 
@@ -224,7 +231,7 @@ def test_seasons_and_regressors_match_the_textbook(solver, weekly, long, reason,
     assert reason in fit.solver_reason
     assert fit.log_marginal_likelihood == pytest.approx(log_marginal(gram, 0.2, SALES), abs=1e-6)
     # Whole days ahead, times between the days ahead, and times before, on and among the rows.
-    for t in ([190.0, 159.0, 163.0, 163.0], [190.5, 160.25, 163.0, 170.0], [-9.0, 0.0, 70.3, 163.0]):
+    for t in ([190.0, 160.0, 163.0, 163.0], [190.5, 160.25, 163.0, 170.0], [-9.0, 0.0, 70.3, 163.0]):
         new = calendar(np.array(t))
         for name, part in {None: total(parts), **parts}.items():
             joint = part(pd.concat([calendar(DAYS), new]))

@@ -73,12 +73,12 @@ def _readers(terms: Terms, row: Array, loads: Array, counts: Array) -> tuple[Arr
     return features * np.concatenate([np.arange(term.size) < term.width for term in terms]), features * loads
 
 
-def _move(terms: Terms, rates: Array, step: Array, states: Array, transposed: bool = False) -> Array:
-    """A, or Aᵀ, applied along the last axis."""
+def _move(terms: Terms, rates: Array, step: Array, states: Array) -> Array:
+    """A applied along the last axis."""
     moved = []
     for term, rate, own in zip(terms, rates, _split(states, [term.size for term in terms]), strict=True):
         parts = _split(own, [term.width] * term.order)
-        moved += [jnp.exp(-rate * step) * part for part in shifted(parts, taylor(step, term.order), transposed)]
+        moved += [jnp.exp(-rate * step) * part for part in shifted(parts, taylor(step, term.order), False)]
     return jnp.concatenate(moved, axis=-1)
 
 
@@ -140,21 +140,6 @@ def twin(terms: Terms, passes: int, *args: Array) -> tuple[Array, ...]:
         return tuple(_filter(terms, *args))
     slopes, results = jax.grad(log_density, _SLOPES[passes - 1], has_aux=True)(*args)
     return *results, *slopes
-
-
-def times(terms: Terms, steps: Array, rates: Array, table: Array, loads: Array, counts: Array, v: Array) -> Array:
-    """Kv."""
-    h, g = jax.vmap(lambda row: _readers(terms, row, loads, counts))(table)
-
-    def from_earlier(state: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        state = _move(terms, rates, row[0], state) + row[2] * row[3]
-        return state, row[1] @ state
-
-    def from_later(state: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        return _move(terms, rates, row[0], state + row[1] * row[3], transposed=True), row[2] @ state
-
-    start, rows = jnp.zeros_like(loads), (steps, h, g, v)
-    return jax.lax.scan(from_earlier, start, rows)[1] + jax.lax.scan(from_later, start, rows, reverse=True)[1]
 
 
 def trial(terms: Terms, passes: int) -> Trial:

@@ -82,11 +82,9 @@ class Laplace(Method):
 
         # The evidence depends on the parameters directly, through W, and through the mode, on which only W depends.
         variance = jnp.where(self.rows.real, d * (1 - d * factor.inverse_diagonal()) + unexplained, 0.0)
-        pull = factor.solve(-0.5 * d * variance * derivative(fixed.precision)(f))
+        pull, pulled = fixed.covariance.smooth(factor, -0.5 * d * variance * derivative(fixed.precision)(f))
         direct, error = self.site_density(sites)
         slope = self.likelihood._slope(self.rows.y, f, self.rows.extra)
-        through_mode = pull @ (self.mean + self.covariance.times(alpha)) + self.total(
-            fixed.covariance.times(pull) * slope
-        )
+        through_mode = pull @ self.mean + self.covariance.between(pull, alpha, d) + self.total(pulled * slope)
         surrogate = direct + self.log_likelihood(f) - 0.5 * variance @ self.precision(f) + through_mode
         return Inference(with_gradient(value, surrogate), sites, converged, error)

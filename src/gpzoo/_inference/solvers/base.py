@@ -22,6 +22,7 @@ LOG_2PI = float(np.log(2 * np.pi))
 
 Predictor: TypeAlias = Callable[[Kernel, Array, bool], tuple[Array, Array]]
 """From a kernel (or one component of it), new rows and `joint` to the mean, and the variance or covariance."""
+Moments: TypeAlias = Callable[[], tuple[Array, Array]]
 
 constant = jax.lax.stop_gradient
 
@@ -87,6 +88,10 @@ class Covariance:
     def times(self, v: Array) -> Array:
         return self._times(v) + self.nugget * v
 
+    def between(self, u: Array, v: Array, d: Array) -> Array:
+        """uᵀKv for constant u and v, as a surrogate: only its gradient is to be used. d is the noise beside K."""
+        return u @ self.times(v)
+
     def factor(self, d: Array) -> Factor:
         return self._factor(d + self.nugget)
 
@@ -129,11 +134,28 @@ class Covariance:
 
     def _predictor(self, r: Array, d: Array) -> Predictor:
         factor = self._factor(d)
-        alpha = factor.solve(r)
+        return self._through_cross_covariances(factor, factor.solve(r))
 
+    def _through_cross_covariances(self, factor: Factor, alpha: Array) -> Predictor:
         def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
             cross = kernel._gram(self.x, new)
             return cross.T @ alpha, prior(kernel, new, joint) - inner(*self._halves(factor, cross), joint)
+
+        return predict
+
+    def _with_forecasts(self, anywhere: Predictor, ahead: Callable[[Array], tuple[Array, Moments]]) -> Predictor:
+        """A predictor that takes a quicker way to the whole function's means and variances beyond the last row.
+
+        From the new rows, `ahead` gives whether that way serves them all, and a function that takes it.
+        """
+
+        def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
+            if joint or not all(part._features_span_new_rows for part in self.kernel._walk()):
+                return anywhere(kernel, new, joint)
+            serves, moments = ahead(new)
+            is_whole = jnp.allclose(kernel._diagonal(new), self.kernel._diagonal(new), rtol=1e-15, atol=0)
+            found: tuple[Array, Array] = jax.lax.cond(serves & is_whole, moments, lambda: anywhere(kernel, new, False))
+            return found
 
         return predict
 

@@ -25,7 +25,9 @@ from gpzoo._inference.solvers.base import (
     Covariance,
     Density,
     Factor,
+    Moments,
     Plan,
+    Predictor,
     Refusal,
     Request,
     Solver,
@@ -41,6 +43,8 @@ from gpzoo.kernels import Kernel
 from gpzoo.kernels._algebra import has_white
 
 _ROUNDING = 10 * np.finfo(float).eps
+_MOST_FOR_FORECASTS = 512
+"""With more gaps and features than this, a convolution for each costs more than solving for each new point."""
 _MOST_FOR_FALLBACK = 2048
 """Up to this many cells and without features, an evaluation that loses accuracy is redone densely. Else it is NaN."""
 
@@ -221,6 +225,29 @@ class _Inverse(Factor):
         whole = jnp.cumsum(self.first**2 - self.last**2) / self.first[0]
         return self.grid.gather(whole - (self.low_rank**2).sum(0), fill=1 / IGNORED)
 
+    def is_well_conditioned(self) -> Array:
+        """By a bound on K's condition number."""
+        return self.spectrum.max() + (self.features**2).sum() <= 1e8 * self.noise
+
+    def forecast(self, by_lag: Array, alpha: Array, cells: Array, features: Array) -> tuple[Array, Array]:
+        """The function's mean and variance at these cells beyond the last, where it has these features.
+
+        Every product with the covariances of a later cell is an entry of one convolution. From one cell to the next, a
+        full grid's error variance grows by (a² − b²)/P₀₀, where a and b are such products with P's last and first
+        columns. That follows from the Gohberg–Semencul formula.
+        """
+        grid, index = self.grid, jnp.arange(2 * self.grid.size)
+        alpha, last = grid.spread(alpha), jnp.take(self.first, grid.m - 1 - index[: grid.size], mode="clip")
+        rows = jnp.vstack([jnp.where(index[: grid.size] < grid.m, last, 0.0), self.first, alpha, self.low_rank])
+        products = jnp.fft.irfft(grid.fft(rows) * grid.fft(by_lag))
+        a, b = jnp.where(index == grid.m, 1.0, jnp.roll(products[0], 1)), products[1]
+        errors = jnp.cumsum(jnp.where(index >= grid.m, a**2 - b**2, 0.0))[cells] / self.first[0]
+        gaps, through_features = jnp.split(products[3:, cells], [len(grid.gaps)])
+        if len(features):
+            through_features -= self.root @ features
+        variance = errors - self.noise + (gaps**2).sum(0) + (through_features**2).sum(0)
+        return products[2, cells] + (self.features @ alpha) @ features, variance
+
     def density_parts(self, y: Array) -> tuple[Array, Array, Array]:
         """α = K⁻¹y, αᵀKα, and the derivative in each entry of T's first column.
 
@@ -250,12 +277,19 @@ class _GridCovariance(Covariance):
     def __init__(self, grid: Grid, kernel: Kernel, x: Array, jitter: Array | float) -> None:
         super().__init__(kernel, x, jitter)
         self.grid = grid
-        lags = jnp.zeros((grid.size, x.shape[1])).at[:, grid.position].set(grid.step * jnp.arange(grid.size))
-        summands = kernel._summands()
-        by_lag = sum(one._gram(lags[:1], lags)[0] for i, one in enumerate(summands) if i not in grid.featured)
-        self.column = jnp.where(jnp.arange(grid.size) < grid.m, by_lag, 0.0)
-        features = [grid.spread(own_features(summands[i], x).T) for i in grid.featured]
-        self.features = jnp.vstack(features) if features else jnp.zeros((0, grid.size))
+        self.column = jnp.where(jnp.arange(grid.size) < grid.m, self._by_lag(grid.size), 0.0)
+        self.features = grid.spread(self._features(x))
+
+    def _by_lag(self, count: int) -> Array:
+        """The stationary terms' covariance at each of so many lags."""
+        lags = jnp.zeros((count, self.x.shape[1])).at[:, self.grid.position].set(self.grid.step * jnp.arange(count))
+        terms = [term for i, term in enumerate(self.kernel._summands()) if i not in self.grid.featured]
+        return functools.reduce(jnp.add, [term._gram(lags[:1], lags)[0] for term in terms])
+
+    def _features(self, x: Array) -> Array:
+        """The other terms' features, as rows."""
+        terms = self.kernel._summands()
+        return jnp.vstack([jnp.zeros((0, len(x))), *(own_features(terms[i], x).T for i in self.grid.featured)])
 
     def _times(self, v: Array) -> Array:
         grid = self.grid
@@ -271,6 +305,23 @@ class _GridCovariance(Covariance):
         alpha = self.grid.gather(factor.apply(self.grid.spread(r)))
         return alpha, r - (factor.noise - self.nugget) * alpha
 
+    def _predictor(self, r: Array, d: Array) -> Predictor:
+        grid, inverse = self.grid, self._factor(d)
+        alpha = inverse.solve(r)
+
+        def cells_of(x: Array) -> Array:
+            return jnp.asarray((x[:, grid.position] - self.x[0, grid.position]) / grid.step + grid.cells[0])
+
+        def ahead(new: Array) -> tuple[Array, Moments]:
+            places = cells_of(jnp.vstack([self.x, new]))
+            cells = places[len(r) :].round().astype(int)
+            serves = (jnp.abs(places - places.round()).max() < 1e-10) & (grid.m <= cells).all()
+            serves &= (cells < 2 * grid.size - 1).all() & inverse.is_well_conditioned()
+            return serves, lambda: inverse.forecast(self._by_lag(2 * grid.size), alpha, cells, self._features(new))
+
+        anywhere = self._through_cross_covariances(inverse, alpha)
+        return self._with_forecasts(anywhere, ahead) if len(inverse.low_rank) <= _MOST_FOR_FORECASTS else anywhere
+
     def _halves(self, factor: Any, cross: Array) -> tuple[Array, Array]:
         # With v ≈ K⁻¹k, the form 2kᵀv − vᵀKv is wrong only to second order in v's error.
         cells = self.grid.spread(cross.T)
@@ -279,7 +330,7 @@ class _GridCovariance(Covariance):
             solved = state[0] + factor.apply(state[1])
             return solved, factor.residual(cells, solved)
 
-        # Even the second order shows in a variance once K's condition number, bounded here, is large.
+        # Even the second order shows in a variance once K's condition number is large.
         condition = (factor.spectrum.max() + (factor.features**2).sum()) / factor.noise
         steps = 1 + (condition > np.array([1e8, 1e10])).sum()
         solved, residual = jax.lax.fori_loop(0, steps, refine, (jnp.zeros_like(cells), cells))

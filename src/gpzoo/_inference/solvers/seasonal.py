@@ -20,6 +20,7 @@ from gpzoo._inference.solvers.base import (
     Covariance,
     Density,
     Factor,
+    Moments,
     Plan,
     Predictor,
     Refusal,
@@ -35,7 +36,7 @@ from gpzoo._inference.solvers.base import (
 from gpzoo._inference.solvers.dense import Cholesky, log_determinant
 from gpzoo._inference.solvers.harmonics import Series, count_phases, needed, on_phases
 from gpzoo._native.markov import Block, Cycle
-from gpzoo._native.semiseparable import Term, Terms, times
+from gpzoo._native.semiseparable import Term, Terms
 from gpzoo._native.sweeps import seconds_a_row, sweeps
 from gpzoo.kernels import Kernel
 
@@ -131,8 +132,9 @@ class _SeasonalCovariance(Covariance):
             error += constant(tails[harmonics]) * scale
         return jnp.stack(counts), error
 
-    def run(self, passes: int, d: Array, r: Array) -> tuple[Array, ...]:
-        counts, error = self.truncation(d)
+    def run(self, passes: int, d: Array, r: Array, noise: Array | None = None) -> tuple[Array, ...]:
+        """The results of `sweeps`, with the harmonics that are needed beside `noise`, or by default beside d."""
+        counts, error = self.truncation(d if noise is None else noise)
         # Where `guarded` will refuse the result, no time is spent on it.
         counts = jnp.where(jnp.isnan(guarded(jnp.zeros(()), error).value), 1.0, counts)
         return tuple(
@@ -155,9 +157,19 @@ class _SeasonalCovariance(Covariance):
         value, error = self._density(variances, innovations, d)
         return Density(with_gradient(value, sum((a * b).sum() for a, b in zip(slopes, live, strict=True))), error)
 
+    def between(self, u: Array, v: Array, d: Array) -> Array:
+        # Beside noise D that dwarfs K, the log density of Dw has the gradient of wᵀKw/2. Two such give that of uᵀKv.
+        sizes = [jnp.abs(w).max() + 1e-100 for w in (u, v)]
+        huge, live = jnp.full(len(d), IGNORED), (self.rates, self.table, self.loads)
+        plus, minus = (
+            self.run(3, huge, IGNORED * (u / sizes[0] + sign * v / sizes[1])[:, None], d + self.nugget)[4:]
+            for sign in (1, -1)
+        )
+        smooth = sum(((a - b) * x).sum() for a, b, x in zip(plus, minus, live, strict=True))
+        return sizes[0] * sizes[1] * smooth / 2 + (u * v) @ self.nugget
+
     def _times(self, v: Array) -> Array:
-        counts = jnp.array([term.width for term in self.terms])
-        return times(self.terms, self.steps, self.rates, self.table, self.loads, counts, v)
+        return self.kernel._gram(self.x, self.x) @ v  # Like `Cholesky` below, it serves only cross-validation.
 
     def _factor(self, d: Array) -> Factor:
         return Cholesky(self.kernel._gram(self.x, self.x), d, True) if self.differentiable else _Sweeps(self, d)
@@ -176,24 +188,19 @@ class _SeasonalCovariance(Covariance):
             half = whitened[:, 1:]
             return whitened[:, 0] @ half, prior(kernel, new, joint) - inner(half, half, joint)
 
-        def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
-            if joint or not all(part._features_span_new_rows for part in self.kernel._walk()):
-                return anywhere(kernel, new, joint)
-            # A forecast needs only that the filter run on, over rows that say nothing.
+        def ahead(new: Array) -> tuple[Array, Moments]:
+            """The filter runs on, over rows that say nothing."""
             n, order = len(r), jnp.argsort(self.solver.time(new))
             longer = _SeasonalCovariance(self.solver, self.kernel, jnp.vstack([self.x, new[order]]), 0.0, False)
 
-            def ahead() -> tuple[Array, Array]:
+            def moments() -> tuple[Array, Array]:
                 rows = jnp.pad(d, (0, len(new)), constant_values=IGNORED), jnp.pad(r, (0, len(new)))[:, None]
                 (variances, innovations), places = longer.run(1, *rows), n + jnp.argsort(order)
                 return -innovations[places, 0], variances[places]
 
-            is_whole = jnp.allclose(kernel._diagonal(new), self.kernel._diagonal(new), rtol=1e-15, atol=0)
-            is_forecast = is_whole & (longer.steps[n] >= 0) & longer.on_phases
-            moments: tuple[Array, Array] = jax.lax.cond(is_forecast, ahead, lambda: anywhere(kernel, new, False))
-            return moments
+            return (longer.steps[n] >= 0) & longer.on_phases, moments
 
-        return predict
+        return self._with_forecasts(anywhere, ahead)
 
 
 class Seasonal(Solver):
@@ -254,7 +261,7 @@ def seasonal_plan(request: Request, blocks: Sequence[Block]) -> Plan | Refusal:
             f"observations is right to a factor of 1 + {TOLERANCE:.0e}"
         )
     rows = request.rows(request.length, np.argsort(solver.time(request.x), kind="stable"))
-    memory = 8.0 * states * (states + request.length * request.needs.matrices)
+    memory = 8.0 * states * (states + 2 * request.length) + 40.0 * request.length * sum(t.columns + 2 for t in usual)
     return Plan(solver, rows, reason, memory, seconds, value, operations=None)
 
 
