@@ -227,7 +227,7 @@ class _Inverse(Factor):
 
     def is_well_conditioned(self) -> Array:
         """By a bound on K's condition number."""
-        return self.spectrum.max() + (self.features**2).sum() <= 1e8 * self.noise
+        return jnp.asarray(self.spectrum.max() + (self.features**2).sum() <= 1e8 * self.noise)
 
     def forecast(self, by_lag: Array, alpha: Array, cells: Array, features: Array) -> tuple[Array, Array]:
         """The function's mean and variance at these cells beyond the last, where it has these features.

@@ -94,6 +94,7 @@ class _SeasonalCovariance(Covariance):
         self.tails: list[Array | None] = []
         """For each term with a cycle, the variance that is left out after each harmonic."""
         self.on_phases: Any = True
+        """Whether every row is at a phase where its cycles' series hold. The training rows always are."""
         groups, rates, table, loads, terms = _grouped(kernel._blocks(x) or ()), [], [], [], []
         for term, group, series in solver.layouts:
             blocks, tails = groups[group], None
@@ -111,12 +112,8 @@ class _SeasonalCovariance(Covariance):
             loads += [derivative * variances for derivative in blocks[0].polynomial()]
             terms.append(term)
             self.tails.append(tails)
-        self.terms, self.rates, self.table, self.loads = (
-            tuple(terms),
-            jnp.stack(rates),
-            jnp.hstack(table),
-            jnp.hstack(loads),
-        )
+        self.terms, self.rates = tuple(terms), jnp.stack(rates)
+        self.table, self.loads = jnp.hstack(table), jnp.hstack(loads)
 
     def truncation(self, d: Array) -> tuple[Array, Array]:
         """The features that each term needs beside noise d, and the error then, as a multiple of the tolerance."""
@@ -135,17 +132,17 @@ class _SeasonalCovariance(Covariance):
     def run(self, passes: int, d: Array, r: Array, noise: Array | None = None) -> tuple[Array, ...]:
         """The results of `sweeps`, with the harmonics that are needed beside `noise`, or by default beside d."""
         counts, error = self.truncation(d if noise is None else noise)
-        # Where `guarded` will refuse the result, no time is spent on it.
-        counts = jnp.where(jnp.isnan(guarded(jnp.zeros(()), error).value), 1.0, counts)
-        return tuple(
-            sweeps(self.terms, passes)(*constant((self.steps, self.rates, self.table, self.loads, counts, d, r)))
-        )
+        # Where `guarded` refuses the error, every result is NaN, and no time is spent on it.
+        refusal = guarded(jnp.zeros(()), error).value
+        counts, d = jnp.where(jnp.isnan(refusal), 1.0, counts), d + refusal
+        arguments = constant((self.steps, self.rates, self.table, self.loads, counts, d, r))
+        return tuple(sweeps(self.terms, passes)(*arguments))
 
     def _density(self, variances: Array, innovations: Array, d: Array) -> Density:
         totals = variances + constant(d)
         log_det = log_determinant(jnp.sqrt(totals), constant(self.diagonal))
         value, error = gaussian((innovations[:, 0] ** 2 / totals).sum(), log_det, len(d)), self.truncation(d)[1]
-        return Density(guarded(value, error).value, error)
+        return Density(guarded(value, error).value, error)  # A pivot that fails is for jitter to mend, not an error.
 
     def _log_value(self, r: Array, d: Array) -> Density:
         variances, innovations = self.run(1, d, r[:, None])
@@ -243,9 +240,7 @@ def seasonal_plan(request: Request, blocks: Sequence[Block]) -> Plan | Refusal:
             if not series.phases and needed(float(cycle.sharpness), 1e-13) > most:
                 return Refusal(f"a cycle's lengthscale is too short for {most} harmonics", gives_way=True)
             term, expected = (term._replace(width=2 * count + 1) for count in (series.most, harmonics))
-            remarks.append(
-                f"{series.most if series.phases else f'at most {series.most}'} for {float(cycle.period):.6g}"
-            )
+            remarks.append(f"{'' if series.phases else 'at most '}{series.most} for {float(cycle.period):.6g}")
         layouts.append(_Layout(term, index, series))
         usual.append(expected)
     states = sum(layout.term.size for layout in layouts)
