@@ -1,12 +1,12 @@
 """Full Bayes with its defaults, on tables: its cost, the estimates of that cost, and what a GPU does to it."""
 
+import json
 import tempfile
 import time
 from pathlib import Path
 
 import measure
 import numpy as np
-import pandas as pd
 from harness import Skip, case
 from released import first_release
 
@@ -52,8 +52,9 @@ def ten_folds(rows):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "folds.toml").write_text(FOLDS.format(rows=rows))
         seconds, study = measure.timed(lambda: gz.run(Path(folder, "folds.toml"), out=folder))
-        fitting = pd.read_csv(study.out / "timings.csv")
-    return {"seconds": seconds, "fitting_seconds": fitting["seconds"].sum(), "trusted": int(fitting["trusted"].sum())}
+        records = [json.loads(path.read_text()) for path in study.out.glob("cells/*.json")]
+    fitting, trusted = (sum(record.get(key, 0) for record in records) for key in ("seconds", "trusted"))
+    return {"seconds": seconds, "fitting_seconds": fitting, "trusted": trusted}
 
 
 def _require_trust(bench, label, result):

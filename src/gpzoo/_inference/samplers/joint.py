@@ -1,6 +1,6 @@
 """The exact sampler: the true joint posterior of the function and the hyperparameters.
 
-The function is written f = centre(θ) + A(θ) z, as in `_latent/whitening.py`, so that z is nearly N(0, I) and nearly
+The function is written f = centre(θ) + A(θ) z, as in `latent/whitening.py`, so that z is nearly N(0, I) and nearly
 independent of θ. Two moves alternate:
 
 - z at fixed θ, in O(n²) a step: Hamiltonian dynamics that rotates exactly under N(0, I), and feels only the remainder.
