@@ -1,4 +1,4 @@
-"""Simulation-based calibration of both samplers and of one that is wrong on purpose, into results/calibration.csv."""
+"""Simulation-based calibration of each sampler and of one that is wrong on purpose, into results/calibration.csv."""
 
 import warnings
 from pathlib import Path
@@ -13,6 +13,7 @@ from gpzoo import likelihoods as lk
 X = np.linspace(0, 5, 16)
 KERNEL = k.SquaredExponential(gz.about(1.5, 0.6), gz.about(1.0, 0.6), name="k")
 REGRESSION = gz.GP(KERNEL, lk.Gaussian(gz.about(0.3, 0.6)), mean=0)
+PROBIT = gz.GP(KERNEL, lk.Bernoulli("probit"), mean=0)
 SIMULATIONS = 300
 SETTINGS = {"chains": 1, "warmup": 60, "draws": 150, "restarts": 2}
 
@@ -25,12 +26,10 @@ def counts_the_data_twice(x, y, seed):
 
 def main():
     runs = {
-        "NUTS, Gaussian": (REGRESSION, SIMULATIONS, SETTINGS),
-        "exact sampler, probit": (
-            gz.GP(KERNEL, lk.Bernoulli("probit"), mean=0),
-            SIMULATIONS,
-            {"latent": "mcmc", **SETTINGS},
-        ),
+        "population, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "population"}),
+        "emulator, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "emulator"}),
+        "NUTS, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "nuts"}),
+        "exact sampler, probit": (PROBIT, SIMULATIONS, {"latent": "mcmc", **SETTINGS}),
         "exact sampler, Poisson": (gz.GP(KERNEL, lk.Poisson(), mean=0), SIMULATIONS, {"latent": "mcmc", **SETTINGS}),
         "wrong on purpose": (REGRESSION, 30, {"sampler": counts_the_data_twice}),
     }

@@ -247,7 +247,7 @@ class Fit:
         """Each training row predicted from the others, at the fitted hyperparameters."""
         if self.sampled:
             raise InputError(
-                "predict_loo needs a point estimate. After sampling, use arviz.loo(fit.to_arviz()) or loo_pit."
+                "predict_loo needs a point estimate. After sampling, use arviz_stats.loo(fit.to_arviz()) or loo_pit."
             )
         return leave_one_out.LeaveOneOut(self._posterior, self._setup.frame)
 
