@@ -26,9 +26,9 @@ def counts_the_data_twice(x, y, seed):
 
 def main():
     runs = {
-        "population, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "population"}),
-        "emulator, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "emulator"}),
-        "NUTS, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "nuts"}),
+        "population, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "population", "draws": None}),
+        "emulator, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "emulator", "draws": None}),
+        "NUTS, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "nuts", "draws": None}),
         "exact sampler, probit": (PROBIT, SIMULATIONS, {"latent": "mcmc", **SETTINGS}),
         "exact sampler, Poisson": (gz.GP(KERNEL, lk.Poisson(), mean=0), SIMULATIONS, {"latent": "mcmc", **SETTINGS}),
         "wrong on purpose": (REGRESSION, 30, {"sampler": counts_the_data_twice}),
