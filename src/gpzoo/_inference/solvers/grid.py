@@ -200,7 +200,7 @@ class _Inverse(Factor):
 
     def solved_features(self) -> Array:
         """K⁻¹ applied to each feature."""
-        return self.root.T @ self.low_rank[-len(self.features) :]
+        return jnp.asarray(self.root.T @ self.low_rank[-len(self.features) :])
 
     def apply(self, v: Array) -> Array:
         return self._apply(v, self.grid.fft(v), self.factors)
