@@ -46,7 +46,7 @@ def sample(search: Search, sampler: Sampler, settings: Settings, guide: Floats |
     target = Target(setup, space, modes, settings.progress)
     request = Request(
         settings.chains,
-        settings.draws or (250 if thrifty and target.cost.value_seconds > 1e-3 and sampler.independent else 500),
+        settings.draws or (sampler.thrifty_draws if thrifty else 500),
         150 if settings.warmup is None else settings.warmup,
         settings.target_accept or 0.8,
         settings.seed,

@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar, TypeVar
 
@@ -22,8 +22,8 @@ class _Stopped(Exception):
 
 
 def stop_if_abandoned() -> None:
-    """In a worker of `in_threads`, raise if its caller no longer waits for the result."""
-    if getattr(_worker, "stop", None) is not None and _worker.stop.is_set():
+    """In a thread of a `team`, raise if its caller, or that one's caller, no longer waits for the result."""
+    if any(stop.is_set() for stop in getattr(_worker, "stops", ())):
         raise _Stopped
 
 
@@ -88,22 +88,30 @@ def blas_threads(count: int | None) -> Iterator[None]:
             _let_go()
 
 
+@contextmanager
+def team(size: int) -> Iterator[Callable[[int, Callable[[Any], Any], Any], Future[Any]]]:
+    """Yield `submit(lane, function, argument)` for so many threads. Leaving the context ends their compiled calls."""
+    stops, stream = (*getattr(_worker, "stops", ()), threading.Event()), 256 * getattr(_worker, "stream", 0)
+
+    def work(lane: int, function: Callable[[Any], Any], argument: Any) -> Any:
+        _worker.stops, _worker.stream = stops, stream + lane + 1
+        # Programs on one stream wait their turn, so each lane gets its own where jaxlib offers that.
+        with getattr(xla_client, "execution_stream_id", nullcontext)(_worker.stream):
+            return function(argument)
+
+    pool = ThreadPoolExecutor(size)
+    try:
+        yield functools.partial(pool.submit, work)
+    finally:
+        stops[-1].set()
+        pool.shutdown(cancel_futures=True)
+
+
 def in_threads(function: Callable[[_T], _R], items: Iterable[_T], most: int | None = None) -> list[_R]:
     """Map over `most` threads, or one for each core. They run side by side because compiled code releases the GIL."""
     jobs = list(items)
     workers = min(len(jobs), most or thread_count())
     if workers <= 1:
         return [function(job) for job in jobs]
-    stop = threading.Event()
-
-    def work(index: int) -> _R:
-        _worker.stop = stop
-        # Programs on one stream wait their turn, so each job gets its own where jaxlib offers that.
-        with getattr(xla_client, "execution_stream_id", nullcontext)(index + 1):
-            return function(jobs[index])
-
-    with blas_threads(max(1, thread_count() // workers)), ThreadPoolExecutor(workers) as pool:
-        try:
-            return list(pool.map(work, range(len(jobs))))
-        finally:
-            stop.set()
+    with blas_threads(max(1, thread_count() // workers)), team(workers) as submit:
+        return [future.result() for future in [submit(lane, function, job) for lane, job in enumerate(jobs)]]

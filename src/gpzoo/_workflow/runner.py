@@ -2,6 +2,7 @@
 
 import importlib
 import platform
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -10,19 +11,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from gpzoo._core.errors import InputError
+from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._fit.gp import GP
 from gpzoo._fit.loading import load
 from gpzoo._fit.result import Fit
 from gpzoo._runtime.progress import progress_of
+from gpzoo._runtime.threads import team, thread_count
 from gpzoo._workflow.report import REPORT_FILES, write_report
 from gpzoo._workflow.report.tables import to_csv
 from gpzoo._workflow.study import cluster, provenance
+from gpzoo._workflow.study.agenda import Agenda
 from gpzoo._workflow.study.cells import Cell, Outcomes, run_cell
 from gpzoo._workflow.study.config import Config, resolved
 from gpzoo._workflow.study.plan import Plan, make_plan
 from gpzoo._workflow.study.results import Results
-from gpzoo._workflow.study.reuse import Agenda
 from gpzoo._workflow.study.store import Record, Store
 from gpzoo._workflow.study.verdict import finding
 from gpzoo._workflow.study.workers import Workers
@@ -98,7 +100,7 @@ def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | N
         elif workers.jobs > 1:
             outcomes = workers.run(todo)
         else:
-            outcomes = _in_this_process(todo)
+            outcomes = _in_this_process(todo, plan.cells)
         _open_folder(store, files, config, plan)  # Beside the workers' first cells.
         total = len(plan.cells)
         with progress_of(config.name, total, "fit", progress, total - todo.size) as advance, closing(outcomes):
@@ -111,10 +113,16 @@ def carry_out(config: Config, store: Store, workers: Workers, scheduler: str | N
         return _finish(store, plan.cells, computed=todo.size)
 
 
-def _in_this_process(agenda: Agenda) -> Outcomes:
-    while ready := agenda.ready():
-        for key in ready:
-            yield agenda.ended(key, run_cell(agenda.take(key)))
+def _in_this_process(agenda: Agenda, cells: dict[str, Cell]) -> Outcomes:
+    """Run the cells one at a time, or two if all are light: one then computes while the other runs Python."""
+    if thread_count() == 1 or not all(cell.is_light for cell in cells.values()):
+        while ready := agenda.ready():
+            for key in ready:
+                yield agenda.ended(key, run_cell(agenda.take(key)))
+        return
+    # The warning filters belong to the whole process, so only this thread can be sure to restore them.
+    with warnings.catch_warnings(action="ignore", category=FitWarning), team(2) as submit:
+        yield from agenda.deal(2, lambda slot, cell: submit(slot, run_cell, cell))
 
 
 def _open_folder(store: Store, files: list[str], config: Config, plan: Plan) -> None:

@@ -90,3 +90,5 @@ class Sampler(NamedTuple):
     """From `Density.traced` and the number of parameters to its own program, to be compiled ahead."""
     most_parameters: float = np.inf
     """Beyond this it would probably fail its checks, and is used only on request."""
+    thrifty_draws: int = 500
+    """The draws for each chain with which it passes its checks most cheaply."""

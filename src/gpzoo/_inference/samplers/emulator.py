@@ -141,4 +141,5 @@ EMULATOR = Sampler(
     "learns the posterior's shape and so needs about one evaluation a draw",
     True,
     most_parameters=40,
+    thrifty_draws=250,
 )

@@ -38,7 +38,9 @@ def _run(density: Density, request: Request, learnt: Learnt, least_tries: int, r
         v = learnt.proposal.draw(rng, count)
         return v, learnt.proposal.log_density(v)
 
-    tries = max(least_tries, tries_for(learnt.efficiency, 0.3 if request.thrifty else 0.15, _MOST_TRIES))
+    # More tries make better draws. More draws with fewer tries make more effective ones for the work.
+    variance = 0.3 * request.draws / 500 if request.thrifty else 0.15
+    tries = max(least_tries, tries_for(learnt.efficiency, min(variance, 1.0), _MOST_TRIES))
     return run_chains(density, request, propose, tries, rng, learnt)
 
 
@@ -64,4 +66,5 @@ POPULATION = Sampler(
     "weighs thousands of independent proposals, which suits cheap evaluations",
     True,
     most_parameters=22,
+    thrifty_draws=1250,
 )

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.version import VERSION
@@ -23,6 +22,7 @@ from gpzoo._fit.settings import Settings
 from gpzoo._fit.steps import run_steps
 from gpzoo._inference.setup import Setup
 from gpzoo._posterior.prediction import Prediction
+from gpzoo._runtime.threads import blas_threads
 from gpzoo._workflow import metrics
 from gpzoo._workflow.metrics import Array
 from gpzoo._workflow.study.portrait import portrait
@@ -59,6 +59,11 @@ class Cell:
     def samples(self) -> bool:
         return self.settings.get("hyper") == "bayes" or self.settings.get("latent") == "mcmc"
 
+    @property
+    def is_light(self) -> bool:
+        """Whether it needs little memory, and would gain little from BLAS's threads."""
+        return len(self.y) <= (1500 if self.samples else 600)
+
 
 class Outcome(NamedTuple):
     record: Record
@@ -76,11 +81,11 @@ def failure(error: BaseException) -> Outcome:
 def run_cell(cell: Cell) -> Outcome:
     """The cell's record, which says so if the cell failed."""
     # A sampler magnifies the rounding by which threaded BLAS differs, and results must not depend on the jobs.
-    blas_threads = 1 if cell.samples else None
+    threads = 1 if cell.samples or cell.is_light else None
     try:
         if cell.version != VERSION:
             raise InputError(f"The worker has gpzoo {VERSION}. Install {cell.version} there.")
-        with warnings.catch_warnings(), threadpool_limits(blas_threads, user_api="blas"):
+        with warnings.catch_warnings(), blas_threads(threads):
             warnings.simplefilter("ignore", FitWarning)  # The record keeps them.
             return _run_gp(cell) if isinstance(cell.model, GP) else Outcome(_run_baseline(cell))
     except Exception as error:

@@ -10,8 +10,8 @@ import cloudpickle
 
 from gpzoo._core.errors import InputError
 from gpzoo._runtime.cache import keep_compiled
+from gpzoo._workflow.study.agenda import Agenda
 from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes, failure, run_cell
-from gpzoo._workflow.study.reuse import Agenda
 from gpzoo._workflow.study.workers import SHARE_THE_GPU
 
 _CONNECT_SECONDS = 10

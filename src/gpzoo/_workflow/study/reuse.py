@@ -10,8 +10,8 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from gpzoo._workflow.study.cells import Cell, Outcome
-from gpzoo._workflow.study.store import Record, Store, key_of
+from gpzoo._workflow.study.cells import Cell
+from gpzoo._workflow.study.store import key_of
 
 _ALIKE = 1.3
 """The most that a cell's rows may exceed its anchor's by, as a ratio."""
@@ -44,32 +44,3 @@ def room(rows: int, most: int) -> int:
     while most // _MOST_PADDING >= max(rows, 64):
         most //= _MOST_PADDING
     return most
-
-
-class Agenda:
-    """The cells that a folder lacks. Each is ready to run once its guide has ended."""
-
-    def __init__(self, cells: dict[str, Cell], store: Store) -> None:
-        self._waiting: dict[str, Cell] = {}
-        self._records: dict[str, Record] = {}
-        for key, cell in cells.items():  # A guide comes before the cells that it guides.
-            # A cell whose guide failed went without. It is run again, to end as it would in a run without the failure.
-            if not store.is_done(key) or (cell.guided_by in self._waiting and (store.get(key) or {}).get("unguided")):
-                self._waiting[key] = cell
-            elif cell.guides:
-                self._records[key] = store.get(key) or {}
-        self.size = len(self._waiting)
-
-    def ready(self) -> dict[str, Cell]:
-        """The cells that could start now."""
-        return {key: c for key, c in self._waiting.items() if not c.guided_by or c.guided_by in self._records}
-
-    def take(self, key: str) -> Cell:
-        """A ready cell, with its guide's draws."""
-        cell = self._waiting.pop(key)
-        return dataclasses.replace(cell, guide=self._records[cell.guided_by].get("guide")) if cell.guided_by else cell
-
-    def ended(self, key: str, outcome: Outcome) -> tuple[str, Outcome]:
-        """Note a cell's outcome, and pass it on."""
-        self._records[key] = {"guide": outcome.record.get("guide")}
-        return key, outcome

@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 import time
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +18,8 @@ from tqdm import tqdm
 from gpzoo._runtime.process import dedicate_process, import_for_good
 
 if TYPE_CHECKING:
-    from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes
-    from gpzoo._workflow.study.reuse import Agenda
+    from gpzoo._workflow.study.agenda import Agenda
+    from gpzoo._workflow.study.cells import Cell, Outcomes
 
 SHARE_THE_GPU = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 """The environment variable without which each process takes three quarters of a GPU's memory when JAX starts."""
@@ -102,39 +102,8 @@ class Workers:
 
     def run(self, agenda: Agenda) -> Outcomes:
         """Send the first cells to the workers at once, and return the outcomes in the order in which they end."""
-        from gpzoo._workflow.study.cells import failure
-
         if agenda.size < self.jobs:  # Fewer workers get more cores each.
             self.close()
             self.jobs = agenda.size
         self.pools += [self._start() for _ in range(self.jobs - len(self.pools))]
-        last: dict[int, Cell] = {}
-        running: dict[Future[Outcome], tuple[int, str]] = {}
-
-        def feed() -> None:
-            for slot in sorted(set(range(self.jobs)) - {slot for slot, _ in running.values()}):
-                # Cells that others wait for go first, then sampled ones, so that the quick ones fill the end. Within
-                # those a worker keeps to what it has compiled, and otherwise takes what no other worker has.
-                taken = {cell.program for cell in last.values()}
-                mine = last[slot].program if slot in last else None
-                ranks = {
-                    key: (not cell.guides, not cell.samples, cell.program != mine, cell.program in taken)
-                    for key, cell in agenda.ready().items()
-                }
-                if ranks:
-                    last[slot] = agenda.take(key := min(ranks, key=ranks.__getitem__))
-                    running[self._submit(slot, last[slot])] = slot, key
-
-        def outcomes() -> Outcomes:
-            while running:
-                done = wait(running, return_when=FIRST_COMPLETED).done
-                for future in [future for future in running if future in done]:
-                    error = future.exception()
-                    if isinstance(error, BrokenExecutor):
-                        error = RuntimeError("its worker process died, perhaps for want of memory. Try fewer jobs.")
-                    ended = agenda.ended(running.pop(future)[1], future.result() if error is None else failure(error))
-                    feed()
-                    yield ended
-
-        feed()
-        return outcomes()
+        return agenda.deal(self.jobs, self._submit)
