@@ -31,6 +31,33 @@ def compilation_cache(request):
     gpzoo.keep_compiled()
 
 
+# In the docstrings and these files compiling takes longer than running. Without LLVM's optimisations they take half
+# the time. The samplers, the published values, the faults and the manual are tested as users run them.
+UNOPTIMISED = {
+    *("any_table", "average", "batching", "cli", "diagnostics", "exact_solvers", "inputs", "kernels", "latent"),
+    *("machines", "mixtures", "plots", "precedent", "pure_jax", "row_independence", "shortcuts", "sklearn", "solvers"),
+    *("storage", "study", "study_baselines", "study_processes", "substrings", "suggest", "user_code", "zoo"),
+}
+
+
+def is_unoptimised(path):
+    return path.parent.name != "tests" or path.stem.removeprefix("test_") in UNOPTIMISED
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: is_unoptimised(item.path))
+
+
+def pytest_runtest_setup(item):
+    import jax
+
+    wanted = is_unoptimised(item.path)
+    if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(wanted):
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(wanted)  # For the processes that tests start.
+        jax.config.update("jax_disable_most_optimizations", wanted)
+        jax.clear_caches()  # So that no test's rounding depends on which tests ran before it.
+
+
 def pytest_itemcollected(item):
     if isinstance(item, pytest.DoctestItem):
         item.add_marker("slow")

@@ -89,9 +89,9 @@ def _forecast(setup: Setup, mode: Optimum | None) -> _Forecast | None:
     if not setup.method.iterates:
         return None
     size = setup.layout.size
-    if mode is None:
+    if mode is None or not size:
         slopes = Sites(*(np.zeros((size, *part.shape)) for part in setup.start))
-        return _Forecast(np.zeros(size), np.eye(size), setup.start, slopes)
+        return _Forecast(np.zeros(size), np.eye(size), mode.inference.sites if mode else setup.start, slopes)
     slopes = Sites(*(np.tensordot(mode.root().T, part, 1) for part in mode.site_slopes))
     return _Forecast(mode.v, np.linalg.inv(mode.root()), mode.inference.sites, slopes)
 
