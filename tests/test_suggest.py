@@ -15,7 +15,7 @@ def parts(model, kind):
 
 def periods(x, y):
     found = [part.period for part in parts(suggest(x, y).model, k.Periodic)]
-    return [period if isinstance(period, float) else float(np.exp(period.loc)) for period in found]
+    return list(dict.fromkeys(p if isinstance(p, float) else float(np.exp(p.loc)) for p in found))
 
 
 def for_zoo(name, **options):
@@ -127,26 +127,36 @@ def test_week_and_year_in_daily_data_from_two_shops():
     x = pd.DataFrame({"date": days.repeat(2), "shop": ["a", "b"] * 1100})
     season = 3.0 * (x["date"].dt.day_of_week >= 5) + 4 * np.cos(2 * np.pi * x["date"].dt.day_of_year / 365)
     y = season + 50 * (x["shop"] == "a") + rng.normal(size=2200)
-    model = suggest(x, y).model
-    assert (model.time_unit, [part.period for part in parts(model, k.Periodic)]) == ("day", [365.2425, 7])
+    assert (suggest(x, y).model.time_unit, periods(x, y)) == ("day", [365.2425, 7])
 
 
 @pytest.mark.parametrize("kind", ["noise", "walk", "smooth"])
-def test_series_without_a_period_seldom_get_one(kind):
+@pytest.mark.parametrize("rows", [24, 200])
+def test_series_without_a_period_seldom_get_one(kind, rows):
     found = 0
-    for noise, more in np.random.default_rng(0).normal(size=(20, 2, 200)):
+    for noise, more in np.random.default_rng(0).normal(size=(20, 2, rows)):
         y = {"noise": noise, "walk": noise.cumsum(), "smooth": gaussian_filter1d(noise, 8) + 0.03 * more}[kind]
-        found += len(periods(pd.DataFrame({"date": pd.date_range("2000", periods=200, freq="MS")}), y))
+        found += len(periods(pd.DataFrame({"step": np.arange(rows)}), y))
     assert found <= 2
 
 
-def test_log_is_offered_only_where_the_season_grows_with_the_level():
-    assert "--transform log" in " ".join(for_zoo("airline").reasons)
-    assert for_zoo("airline").model.transform is None
-    assert for_zoo("airline", transform="log").model.transform == "log"
-    t = np.arange(144)
+@pytest.mark.parametrize(
+    ("freq", "rows", "expected"),
+    [("MS", 17, []), ("MS", 18, [1]), ("YS", 50, []), ("W", 100, [365.2425]), ("B", 100, [7]), ("h", 300, [7, 1])],
+)
+def test_calendar_offers_each_season_that_the_data_span_one_and_a_half_times(freq, rows, expected):
+    x = pd.DataFrame({"date": pd.date_range("2000", periods=rows, freq=freq)})
+    assert periods(x, np.random.default_rng(0).normal(size=rows)) == expected
+
+
+def test_log_is_chosen_only_where_the_season_grows_with_the_level_unless_reversed():
+    assert for_zoo("airline").model.transform == "log"
+    assert "--transform none" in str(for_zoo("airline"))
+    assert for_zoo("airline", transform="none").model.transform is None
+    t, dates = np.arange(144), gz.zoo.dataset("airline").x
     additive = 100 + 3 * t + 30 * np.sin(2 * np.pi * t / 12) + 5 * np.random.default_rng(0).normal(size=144)
-    assert "--transform log" not in " ".join(suggest(gz.zoo.dataset("airline").x, additive).reasons)
+    assert suggest(dates, additive).model.transform is None
+    assert suggest(dates, additive, transform="log").model.transform == "log"
 
 
 def test_each_kind_of_column_gets_its_kernel():

@@ -59,7 +59,8 @@ def _choose_model(arguments: Namespace, x: pd.DataFrame, y: pd.Series, file: Pat
     """The model that was asked for, or else one chosen from the data, explained, and written to `file`."""
     if arguments.model not in (None, "auto"):
         model = gz.zoo.model(arguments.model)
-        return dataclasses.replace(model, transform=arguments.transform) if arguments.transform else model
+        transform = {None: model.transform, "none": None, "log": "log"}[arguments.transform]
+        return dataclasses.replace(model, transform=transform)
     suggestion = gz.suggest(x, y, arguments.transform)
     say(f"{suggestion}\nTo change it, edit {suggestion.save(file)} and pass it with --model.")
     return suggestion.model

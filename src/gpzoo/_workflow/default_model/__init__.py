@@ -1,64 +1,27 @@
 """A sound default: the likelihood from y and the kernel from x, as a model file that the user can edit."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpzoo import zoo
 from gpzoo._core.errors import InputError, listing, unknown
 from gpzoo._core.parameters import Floats
 from gpzoo._data.inputs import as_frame, kind_of, refuse_rows
-from gpzoo._fit.gp import GP
-from gpzoo._workflow.default_model.columns import Roles, as_numbers, find_roles
+from gpzoo._workflow.default_model.columns import Roles, as_numbers, find_roles, without_other_inputs
 from gpzoo._workflow.default_model.likelihood import choose_likelihood
 from gpzoo._workflow.default_model.source import Draft, call, product
-from gpzoo._workflow.default_model.time import Timeline, add_time_terms, log_fits_better, read_timeline
-from gpzoo._workflow.editable import write_editable
+from gpzoo._workflow.default_model.suggestion import Suggestion, suggestion_from
+from gpzoo._workflow.default_model.time import add_time_terms
+from gpzoo._workflow.default_model.timeline import Timeline, read_timeline
 from gpzoo._workflow.tables.options import quoted
 
 __all__ = ["Suggestion", "suggest", "time_column"]
 
 _MOST_LENGTHSCALES = 50
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """The model that `suggest` chose, with its reasons and its source.
-
-    Attributes:
-        model: The model, ready for `fit`.
-        source: The text of a Python file that defines `model`, with the reasons as comments.
-        reasons: A sentence or two for each choice, with the option that reverses it where there is one.
-
-    Example:
-        >>> import gpzoo as gz
-        >>> gz.suggest([1.0, 2.0, 4.0], [0.3, 0.9, 0.4]).source.splitlines()[-1]
-        'model = gz.GP(smooth, lk.Gaussian())'
-    """
-
-    model: GP
-    source: str
-    reasons: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return "\n  ".join(["The model, chosen from the data:", *self.reasons])
-
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the source to a file that you can edit, and then load with `zoo.model`.
-
-        Args:
-            path: The name for the file. If a file of that name is your own, or you have edited it, it is left alone
-                and a number is added to the name.
-
-        Returns:
-            The path that was written.
-        """
-        return write_editable(Path(path), self.source)
+_CLEAR = 3.0
+"""The log odds from which a series is modelled on the log scale unasked: about 20 to 1."""
 
 
 def suggest(
@@ -73,7 +36,8 @@ def suggest(
     Args:
         x: The inputs, as for `fit`. Names of columns help: "year" is a time, and "subject" a group.
         y: The target, with a value for each row.
-        transform: "log" to model the logarithm of y. By default y is modelled as it is.
+        transform: "log" to model the logarithm of y, or "none" to model y as it is. By default a positive series in
+            time is modelled on the log scale if the evidence clearly favours that.
         time: The column that is the time. By default it is the one given to `read_xy`, or else it is sought.
         number: Columns to take as ordinary numbers, although they look like the time, a group or a name for each
             row. By default they are those given to `read_xy`.
@@ -82,10 +46,10 @@ def suggest(
         >>> import gpzoo as gz
         >>> airline = gz.zoo.dataset("airline")
         >>> gz.suggest(airline.x, airline.y).reasons[2]
-        'The data show a yearly season, whose shape may drift.'
+        'A yearly season may drift in shape, and shrinks to nothing if the data show none.'
     """
-    if transform not in (None, "log"):
-        raise unknown("transform", transform, ["log"])
+    if transform not in (None, "log", "none"):
+        raise unknown("transform", transform, ["log", "none"])
     frame, target = _checked(x, y)
     roles = _roles(x, frame, time, number)
     inputs = frame.drop(columns=list(roles.left_out))
@@ -93,29 +57,43 @@ def suggest(
         causes = listing([f"{quoted(name)}: {why}" for name, why in roles.left_out.items()])
         raise InputError(f"No column of x can predict anything ({causes}). Give other columns, or more rows.")
     only = inputs.columns[0] if inputs.shape[1] == 1 and kind_of(inputs.iloc[:, 0]) != "text" else None
-    likelihood = choose_likelihood(target, None if only is None else as_numbers(inputs[only]).to_numpy(), transform)
-    gaussian = likelihood.family == "Gaussian"
-    draft = Draft(inputs, likelihood_arguments=likelihood.arguments)
-    left_out = [f"{quoted(name)} is left out: {why}." for name, why in roles.left_out.items()]
-    remarks = [likelihood.reason, *roles.remarks, *left_out]
+    order = None if only is None else as_numbers(inputs[only]).to_numpy()
+    likelihood = choose_likelihood(target, order, transform)
+    remarks = [*roles.remarks, *(f"{quoted(name)} is left out: {why}." for name, why in roles.left_out.items())]
 
-    line: Timeline | None = None
-    axis = roles.time or (None if only in roles.ordinary or only in roles.categories else only)
-    if axis is not None and inputs[axis].nunique() >= 4:
-        line = read_timeline(inputs, axis, _without_other_inputs(inputs, roles, axis, likelihood.working))
-        # A lone input that is not named like time is treated as time only if y is periodic in it.
-        if roles.time or line.periods:
-            roles.time, roles.numbers = axis, [name for name in roles.numbers if name != axis]
-            add_time_terms(draft, line, gaussian)
-            if gaussian and transform is None and log_fits_better(line, likelihood.working):
-                remarks.append(
-                    'The swings grow with the level, so log y should fit better: try --transform log (transform="log").'
-                )
+    line = _timeline(inputs, roles, only, likelihood.working)
+    if line and transform is None and likelihood.family == "Gaussian" and _log_is_better(line, likelihood.working):
+        transform, likelihood = "log", choose_likelihood(target, order, "log")
+        remarks.append(
+            "The evidence favours the log scale, as the swings grow with the level. To model y as it is, give fit "
+            "--transform none, or take the transform out of the model file."
+        )
+    draft = Draft(inputs, likelihood_arguments=likelihood.arguments)
+    if line:
+        add_time_terms(
+            draft, line, without_other_inputs(inputs, roles, line.name, likelihood.working), likelihood.family
+        )
     _add_other_terms(draft, roles)
-    unit = line.unit if line is not None and line.unit != "year" else None
-    source = draft.source(likelihood.family, remarks, time_unit=unit, transform=transform)
-    reasons = (remarks[0], *(reason for _, reason in draft.terms.values()), *remarks[1:])
-    return Suggestion(zoo._evaluate(source, "the chosen model"), source, reasons)
+    return suggestion_from(
+        draft, likelihood, remarks, line.unit if line else None, "log" if transform == "log" else None
+    )
+
+
+def _timeline(x: pd.DataFrame, roles: Roles, only: str | None, y: Floats) -> Timeline | None:
+    """The time, if there is one. A lone input that is not named like time becomes it only if y is periodic in it."""
+    axis = roles.time or (None if only in roles.ordinary or only in roles.categories else only)
+    if axis is None or x[axis].nunique() < 4:
+        return None
+    line = read_timeline(x, axis, without_other_inputs(x, roles, axis, y))
+    if not (roles.time or line.cycles):
+        return None
+    roles.time, roles.numbers = axis, [name for name in roles.numbers if name != axis]
+    return line
+
+
+def _log_is_better(line: Timeline, y: Floats) -> bool:
+    """Whether the evidence clearly favours log y. It is reckoned for a lone series, in which no time is repeated."""
+    return bool(y.min() > 0 and len(line.series.y) == len(y) and line.log_odds_of_log(y) > _CLEAR)
 
 
 def time_column(x: Any) -> str | None:
@@ -142,17 +120,6 @@ def _checked(x: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:
     bad = frame.isna().any(axis=1) | target.isna() | np.isinf(numbers).any(axis=1)
     refuse_rows(bad, "x or y is missing or infinite", "Drop or fill them.")
     return frame, target
-
-
-def _without_other_inputs(x: pd.DataFrame, roles: Roles, axis: str, y: Floats) -> Floats:
-    """y less the levels of its categories and the linear effects of its numbers, which would blur a season."""
-    for name in roles.categories:
-        y = y - pd.Series(y).groupby(x[name]).transform("mean").to_numpy()
-    if others := [name for name in roles.numbers if name != axis][: len(y) // 10]:
-        design = np.column_stack([as_numbers(x[name]) for name in [axis, *others]])
-        design = (design - design.mean(0)) / design.std(0)
-        y = y - design[:, 1:] @ np.linalg.lstsq(design, y - y.mean())[0][1:]
-    return y
 
 
 def _add_other_terms(draft: Draft, roles: Roles) -> None:

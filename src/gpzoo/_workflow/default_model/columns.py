@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import Floats
 from gpzoo._data.inputs import kind_of
 from gpzoo._workflow.tables.options import fold_name, quoted
 
@@ -42,6 +43,21 @@ class Roles:
 def as_numbers(column: pd.Series) -> pd.Series:
     """Dates and durations in seconds, and numbers as they are."""
     return column if kind_of(column) == "number" else (column - column.min()).dt.total_seconds()
+
+
+def without_other_inputs(x: pd.DataFrame, roles: Roles, axis: str, y: Floats) -> Floats:
+    """y less the levels of its categories and the linear effects of its numbers, which would blur a season."""
+    for name in roles.categories:
+        y = y - pd.Series(y).groupby(x[name]).transform("mean").to_numpy()
+    if others := [name for name in roles.numbers if name != axis][: len(y) // 10]:
+        design = np.column_stack([as_numbers(x[name]) for name in [axis, *others]])
+        design = (design - design.mean(0)) / design.std(0)
+        y = y - design[:, 1:] @ np.linalg.lstsq(design, y - y.mean())[0][1:]
+    return y
+
+
+def is_named_like_time(name: str) -> bool:
+    return bool(_TIME.fullmatch(fold_name(name)))
 
 
 def _words(name: str) -> str:
@@ -81,7 +97,7 @@ def _find_time(x: pd.DataFrame, free: list[str], groups: list[str], remarks: lis
     varied = [name for name in free if x[name].nunique() >= 4]
     dates = [name for name in varied if kind_of(x[name]) == "date"]
     durations = [name for name in varied if kind_of(x[name]) == "duration"]
-    named = [name for name in varied if kind_of(x[name]) == "number" and _TIME.fullmatch(fold_name(name))]
+    named = [name for name in varied if kind_of(x[name]) == "number" and is_named_like_time(name)]
     time = next(iter(dates + [name for name in durations + named if _orders_rows(x, name, groups)]), None)
     if time is None:
         remarks += [

@@ -36,23 +36,30 @@ def choose_likelihood(y: pd.Series, order: Floats | None, transform: str | None)
     if transform == "log":
         if not numeric or (y <= 0).any():
             raise InputError(f"The log transform needs numbers above zero, and {name} holds others. Leave it out.")
-        return Choice(
-            "Gaussian", f"{name} is modelled on the log scale, with Gaussian noise.", np.log(y.to_numpy(float))
-        )
+        return choose_for_numbers(y, order, transform)
     whole = numeric and bool((y % 1 == 0).all())
     two = y.nunique() == 2 and (set(y) <= {-1, 0, 1} or len(y) >= 8)
     coded = whole and (two or (y.nunique() <= min(20, len(y) / 2) and _CLASS_NAME.search(fold_name(str(y.name)))))
     if coded or not numeric:
         return _classes(y, name)
-    values = y.to_numpy(float)
+    choice = choose_for_numbers(y, order, transform)
+    if choice.family == "Gaussian" and whole and y.nunique() <= 10:
+        hint = f"If its {y.nunique()} values are classes, give --text {name}."
+        return choice._replace(reason=f"{choice.reason} {hint}")
+    return choice
+
+
+def choose_for_numbers(y: pd.Series, order: Floats | None, transform: str | None, may_count: bool = True) -> Choice:
+    """Tell real numbers from counts, where y is known to hold quantities."""
+    name, values = quoted("y" if y.name is None else str(y.name)), y.to_numpy(float)
+    if transform == "log":
+        return Choice("Gaussian", f"{name} is modelled on the log scale, with Gaussian noise.", np.log(values))
+    whole = may_count and bool((values % 1 == 0).all())
     near_zero = whole and values.min() >= 0 and (values.min() <= 5 or np.median(values) <= 30)
     dispersion = _dispersion(values, order) if near_zero else 0.0
     # Scores and ranks vary less than counts of the same size do.
     if dispersion < 0.6 or (order is None and y.nunique() < 20 and dispersion < 0.8):
-        reason = f"{name} is treated as a real number, with Gaussian noise."
-        if whole and y.nunique() <= 10:
-            reason += f" If its {y.nunique()} values are classes, give --text {name}."
-        return Choice("Gaussian", reason, values)
+        return Choice("Gaussian", f"{name} is treated as a real number, with Gaussian noise.", values)
     if dispersion < 1.3:
         return Choice("Poisson", f"{name} holds counts that vary about as Poisson counts do.", np.log(values + 0.5))
     return Choice("NegativeBinomial", f"{name} holds counts that may vary more than Poisson's.", np.log(values + 0.5))

@@ -75,7 +75,7 @@ def find_periods(series: Series, calendar: Sequence[float]) -> list[Period]:
         return []
     span = -series.time[0]
     seasons = [length for length in calendar if 2.5 * series.step < length < (span + series.step) / 1.9]
-    short = [Period(length, True, _most_harmonics(series, length)) for length in seasons]
+    short = [Period(length, True, most_harmonics(series, length)) for length in seasons]
     found = [period for period in short if period.length < (_MOST_LAGS + 1) * series.step and _is_plain(series, period)]
     candidates = [(length, True) for length in seasons if length not in [period.length for period in found]]
     # A peak may be a harmonic, so its multiples are tried too.
@@ -90,7 +90,7 @@ def find_periods(series: Series, calendar: Sequence[float]) -> list[Period]:
         options = [
             Period(length, is_calendar, count)
             for length, is_calendar in candidates
-            for count in range(1, _most_harmonics(series, length) + 1)
+            for count in range(1, most_harmonics(series, length) + 1)
         ]
         score, best = min((series.bic([*found, option]), option) for option in options)
         if not score < series.bic(found) - _MARGIN:
@@ -118,12 +118,12 @@ def _is_plain(series: Series, period: Period) -> bool:
 def _as_season(series: Series, cycle: Period, seasons: Sequence[float]) -> Period:
     """A loose cycle that is about as long as a season of the calendar is that season, with a shape that changes."""
     length = next((length for length in seasons if abs(cycle.length / length - 1) < 0.05), None)
-    return cycle if length is None else Period(length, True, _most_harmonics(series, length), keeps_phase=False)
+    return cycle if length is None else Period(length, True, most_harmonics(series, length), keeps_phase=False)
 
 
 def _leftover(series: Series, length: float) -> float:
     """The share of the variance about the trend that this period does not explain."""
-    period = Period(length, False, _most_harmonics(series, length))
+    period = Period(length, False, most_harmonics(series, length))
     return float(series.residual([period]).var() / series.residual([]).var())
 
 
@@ -146,7 +146,7 @@ def _cells(series: Series) -> tuple[NDArray[np.intp], float]:
     return np.round((series.time - series.time[0]) / step).astype(np.intp), step
 
 
-def _most_harmonics(series: Series, length: float) -> int:
+def most_harmonics(series: Series, length: float) -> int:
     return int(np.clip(length / (2 * series.step) + 0.05, 1, _HARMONICS))
 
 
@@ -167,7 +167,7 @@ def _peaks(series: Series) -> list[float]:
 
 def _refined(series: Series, length: float) -> float:
     """The period near `length` that leaves the least variance."""
-    count = min(3, _most_harmonics(series, length))
+    count = min(3, most_harmonics(series, length))
     width = 0.25 / -series.time[0]
     best = optimize.minimize_scalar(
         lambda shift: series.residual([Period(1 / (1 / length + shift * width), False, count)]).var(),

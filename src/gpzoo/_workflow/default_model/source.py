@@ -10,9 +10,13 @@ import pandas as pd
 _WIDTH = 120
 
 
-def about(median: float) -> str:
+def rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):g}"
+
+
+def about(median: float, spread: float = 1.0) -> str:
     """A weak prior, with a round median."""
-    return f"about({float(f'{median:.2g}'):g})"
+    return f"about({rounded(median)}{'' if spread == 1 else f', {spread:g}'})"
 
 
 def call(kernel: str, *, columns: list[str], name: str, **arguments: str | None) -> str:
@@ -30,7 +34,12 @@ def call(kernel: str, *, columns: list[str], name: str, **arguments: str | None)
 
 
 def product(first: str, second: str) -> str:
-    return f"(\n    {first}\n    * {second}\n)"
+    return "(\n" + textwrap.indent(f"{first}\n* {second}", "    ") + "\n)"
+
+
+def named_sum(parts: list[str], name: str) -> str:
+    lines = textwrap.indent("".join(f"{part},\n" for part in parts), 8 * " ")
+    return f'k.Sum(\n    [\n{lines}    ],\n    name="{name}",\n)'
 
 
 @dataclass
@@ -40,6 +49,7 @@ class Draft:
     x: pd.DataFrame
     terms: dict[str, tuple[str, str]] = field(default_factory=dict)
     likelihood_arguments: str = ""
+    mean: str = ""
 
     def add(self, name: str, expression: str, reason: str) -> None:
         self.terms[name] = expression, reason
@@ -52,6 +62,7 @@ class Draft:
         """The whole model file: the sum of the terms, under the likelihood `family`."""
         blocks = [f"{_comment(reason)}\n{name} = {expression}" for name, (expression, reason) in self.terms.items()]
         arguments = [" + ".join(self.terms), f"lk.{family}({self.likelihood_arguments})"]
+        arguments += [f"mean={self.mean}"] if self.mean else []
         arguments += [f'{key}="{value}"' for key, value in settings.items() if value]
         blocks.append("\n".join([*map(_comment, remarks), f"model = gz.GP({', '.join(arguments)})"]))
         body = "\n\n".join(blocks)

@@ -1,100 +1,123 @@
-"""The terms for a time column: a trend, the seasons that the data show, and short departures."""
+"""The terms for a time column: a trend, seasons that may drift, and a level that wanders.
 
-import re
-from dataclasses import dataclass
+No term is switched on or off beforehand. The priors of the amplitudes reach far towards zero, so one posterior weighs
+each term against its absence. Every term is stationary, which lets the fast exact solvers serve.
+
+The priors are set by three sizes: the span of the times, the spread of y, and the change of y over one step. A long
+series can tell more time scales apart, and gets a term for each. With too few, the one that should carry the trend
+into the future would be drawn away to fit the changes from step to step.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gpzoo._core.parameters import Floats
-from gpzoo._data.inputs import SECONDS, Encoder, kind_of
-from gpzoo._workflow.default_model.periods import Period, Series, find_periods
-from gpzoo._workflow.default_model.source import Draft, about, call, product
-from gpzoo._workflow.tables.options import fold_name, quoted
+from gpzoo._workflow.default_model.periods import Period
+from gpzoo._workflow.default_model.source import Draft, about, call, named_sum, product, rounded
+from gpzoo._workflow.default_model.timeline import Season, Timeline
+from gpzoo._workflow.tables.options import quoted
 
-_CALENDAR = {"year": "yearly", "week": "weekly", "day": "daily"}
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """A column as the kernels will see it, and the periods of y along it."""
-
-    name: str
-    unit: str | None
-    time: Floats
-    series: Series
-    periods: list[Period]
-    calendar: dict[float, str]
+_LINE_SPANS = 10
+"""A smooth function with a lengthscale of this many spans is nearly a straight line over the data, and beyond."""
+_LONG = 300
+"""The number of times from which a series is long."""
+_MANY_STEPS = 100
+"""A season of more steps, such as a year of days, has both a broad shape and fine detail."""
+_MANY_CYCLES = 15
+"""With more cycles, a season's passing changes can be told from its lasting ones."""
 
 
-def read_timeline(x: pd.DataFrame, name: str, y: Floats) -> Timeline:
-    """Choose the unit of the column `name`, and look for periods of y along it."""
-    unit = None if kind_of(x[name]) == "number" else _unit(x[name])
-    # Daily and weekly seasons follow the local clock, so that is where they are sought.
-    column = x[name].dt.tz_localize(None) if kind_of(x[name]) == "date" else x[name]
-    encoder = Encoder(column.to_frame(), unit or "year")
-    time = encoder.matrix(encoder.select([name], False, "The time"))[:, 0]
-    if unit is not None:
-        calendar = {SECONDS[period] / SECONDS[unit]: word for period, word in _CALENDAR.items()}
-    else:
-        in_years = re.search(r"\b(year|yr|date|time|t)\b", fold_name(name)) and time.min() > 1000 and time.max() < 3000
-        calendar = {1.0: "yearly"} if in_years else {}
-    series = Series(time, y)
-    return Timeline(name, unit, time, series, find_periods(series, list(calendar)), calendar)
+class _Scales(NamedTuple):
+    """What the priors are set by."""
+
+    column: str
+    span: float
+    step: float
+    spread: float
+    change: float
+    is_long: bool
+
+    @property
+    def size(self) -> float:
+        """A size for the parts of y between its trend and its noise."""
+        return float(np.sqrt(self.spread * self.change))
+
+    def matern(self, name: str, nu: float, amplitude: str, lengthscale: str) -> str:
+        return call(
+            "Matern", amplitude=amplitude, nu=str(nu), lengthscale=lengthscale, columns=[self.column], name=name
+        )
+
+    def periodic(self, name: str, period: str, lengthscale: str | None) -> str:
+        return call(
+            "Periodic", amplitude="1.0", lengthscale=lengthscale, period=period, columns=[self.column], name=name
+        )
 
 
-def _unit(column: pd.Series) -> str:
-    """A unit in which the lengthscales are easy to read. Monthly dates are a regular grid only in years."""
-    steps = column.drop_duplicates().sort_values().diff().dt.total_seconds()
-    if steps.median() >= 28 * SECONDS["day"]:
-        return "year"
-    return next((unit for unit in ("day", "hour", "minute") if steps.sum() >= 3 * SECONDS[unit]), "second")
-
-
-def add_time_terms(draft: Draft, line: Timeline, gaussian: bool) -> None:
-    """Add the trend, the seasons and the short departures to the draft.
-
-    Under a Gaussian likelihood the function is in y's units, so each amplitude's prior is centred on the size of its
-    part of the series. Under others the amplitudes keep their default priors.
-    """
-    series, columns = line.series, [line.name]
-    rest = series.residual(line.periods)
-
-    def size(values: Floats, share: float = 1.0) -> str | None:
-        return about(share * max(values.std(), series.y.std() / 100)) if gaussian else None
-
+def add_time_terms(draft: Draft, line: Timeline, y: Floats, family: str) -> None:
+    """Add the trend, the seasons and the wandering level to the draft. y is on the scale where effects add."""
+    # Classes say little about the size of their function, but a link gives it a natural scale.
+    spread, change = (1.0, 1.0) if family in ("Bernoulli", "Softmax") else line.sizes(y)
+    if family in ("Poisson", "NegativeBinomial"):
+        spread = max(spread, 0.5)  # Counts that are mostly zero vary little, however much their rate does.
+    series = line.series
+    scales = _Scales(line.name, series.span + series.step, series.step, spread, change, len(series.y) >= _LONG)
     where = f"{quoted(line.name)}{f', in {line.unit}s' if line.unit else ''}"
     undo = f" If it is an ordinary input, give --number {quoted(line.name)}." if line.unit is None else ""
-    trend = call("Matern", nu="2.5", lengthscale=about(series.span), columns=columns, name="trend")
-    draft.add("trend", trend, f"The time is {where}. The trend is a slow, smooth change over it.{undo}")
-    for period in line.periods:
-        word = line.calendar.get(period.length, "") if period.is_calendar else ""
-        name = word if word and len(line.periods) > 1 else "season"
-        others = [other for other in line.periods if other != period]
-        amplitude = size(series.residual(others) - rest if period.keeps_phase else rest)
-        memory = about(2 * series.span if period.keeps_phase else 3 * period.length)
-        drift = call("Matern", amplitude=amplitude, nu="2.5", lengthscale=memory, columns=columns, name=name)
-        if word:
-            length, reason = f"{period.length:.10g}", f"The data show a {word} season, whose shape may drift."
-        else:
-            # A series fixes a frequency to within a fraction of one cycle over its span.
-            spread = np.clip(period.length / series.span / 4, 1e-4, 0.1) if period.keeps_phase else 0.1
-            length = f"about({period.length:.6g}, {spread:.1g})"
-            reason = f"The data show a cycle with a period near {period.length:.4g}, whose shape may drift."
-        cycle_name = "cycle" if name == "season" else f"{name}_cycle"
-        cycle = call("Periodic", amplitude="1.0", period=length, columns=columns, name=cycle_name)
-        draft.add(name, product(drift, cycle), reason)
-    reach = about(np.sqrt(series.step * series.span) / 2)
-    short = call("Matern", amplitude=size(rest, 0.7), nu="1.5", lengthscale=reach, columns=columns, name="short")
-    none = "" if line.periods else "The data show no season. "
-    draft.add("short", short, f"{none}A rougher term takes up short departures from the trend.")
-    if gaussian and len(draft.x.columns) == 1 and draft.x[line.name].is_unique:
-        draft.likelihood_arguments = f"noise={size(np.diff(rest), 0.5)}"
+    reason = f"The time is {where}. The trend has a slope that persists and one that fades; either may be zero.{undo}"
+    draft.add("trend", _trend(scales), reason)
+    for season in line.seasons:
+        steps = season.length / series.step
+        name = "season" if len(line.seasons) == 1 else season.word or draft.fresh_name("season", f"{steps:.4g}")
+        which = f"A {season.word} season" if season.word else f"A season of {steps:.4g} steps"
+        reason = f"{which} may drift in shape, and shrinks to nothing if the data show none."
+        draft.add(name, _season(scales, season, name, season == line.seasons[-1]), reason)
+    for cycle in line.cycles:
+        name = "swing" if line.seasons else "season"
+        reason = f"The data show a cycle with a period near {cycle.length:.4g}, whose shape may drift."
+        draft.add(name, _cycle(scales, cycle, name), reason)
+    none = "" if line.seasons or line.cycles else "No season is modelled. "
+    draft.add("short", _short(scales), f"{none}The level may wander from the trend, and return.")
+    if family == "Gaussian" and len(series.y) == len(y):
+        draft.likelihood_arguments = f"noise={about(0.5 * change, 0.7)}"
 
 
-def log_fits_better(line: Timeline, y: Floats) -> bool:
-    """Whether trend and season add up clearly better in log y, as when the season grows with the level."""
-    if y.min() <= 0 or y.max() < 1.5 * y.min() or len(line.series.y) < 20:
-        return False
-    jacobian = 2 * (len(line.series.y) - 3) * np.log(y).mean()
-    return bool(Series(line.time, np.log(y)).bic(line.periods) + jacobian < Series(line.time, y).bic(line.periods) - 10)
+def _trend(scales: _Scales) -> str:
+    straight = scales.matern("line", 2.5, rounded(_LINE_SPANS * scales.spread), rounded(_LINE_SPANS * scales.span))
+    reach = rounded(0.3 * scales.span) if scales.is_long else about(0.3 * scales.span, 0.8)
+    return named_sum([straight, scales.matern("bend", 1.5, about(0.6 * scales.size), reach)], "trend")
+
+
+def _short(scales: _Scales) -> str:
+    memory = about(min(0.3 * scales.span, 3 * np.sqrt(scales.span * scales.step)), 1.2)
+    level = scales.matern("level" if scales.is_long else "short", 0.5, about(0.45 * scales.size), memory)
+    if not scales.is_long:
+        return level
+    return named_sum([level, scales.matern("ripple", 1.5, about(scales.change), about(3 * scales.step))], "short")
+
+
+def _season(scales: _Scales, season: Season, name: str, is_shortest: bool) -> str:
+    period, size, slow = f"{season.length:.15g}", about(0.2 * scales.size, 1.5), rounded(16 * scales.span)
+    if scales.is_long and season.length > _MANY_STEPS * scales.step:
+        broad = scales.matern(f"{name}_broad", 0.5, size, rounded(4 * scales.span))
+        fine = scales.matern(f"{name}_fine", 0.5, size, slow)
+        shapes = scales.periodic(f"{name}_cycle", period, "0.7"), scales.periodic(f"{name}_detail", period, "0.06")
+        return named_sum([product(broad, shapes[0]), product(fine, shapes[1])], name)
+    shape = scales.periodic(_shape_name(name), period, about(0.7, 0.75))
+    if scales.is_long and is_shortest and scales.span > _MANY_CYCLES * season.length:
+        lasting = scales.matern(f"{name}_lasting", 0.5, size, slow)
+        passing = scales.matern(f"{name}_passing", 0.5, about(0.1 * scales.size, 1.5), about(3 * season.length))
+        return product(named_sum([lasting, passing], name), shape)
+    return product(scales.matern(name, 0.5, size, about(4 * scales.span)), shape)
+
+
+def _cycle(scales: _Scales, cycle: Period, name: str) -> str:
+    memory = about(4 * scales.span if cycle.keeps_phase else 3 * cycle.length)
+    # A series fixes a frequency to within a fraction of one cycle over its span.
+    doubt = np.clip(cycle.length / scales.span / 4, 1e-4, 0.1) if cycle.keeps_phase else 0.1
+    shape = scales.periodic(_shape_name(name), f"about({cycle.length:.6g}, {doubt:.1g})", None)
+    return product(scales.matern(name, 1.5, about(scales.spread / 2, 1.5), memory), shape)
+
+
+def _shape_name(name: str) -> str:
+    return "cycle" if name == "season" else f"{name}_cycle"
