@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from gpzoo._workflow.compare import plan_comparison
     from gpzoo._workflow.cost import estimate_seconds
     from gpzoo._workflow.default_model import Suggestion, suggest
+    from gpzoo._workflow.forecast import forecast
+    from gpzoo._workflow.forecast.picture import plot_forecast
     from gpzoo._workflow.launch import run
     from gpzoo._workflow.predict_table import predict_table
     from gpzoo._workflow.report import report
@@ -56,6 +58,7 @@ __all__ = [
     "dedicate_process",
     "estimate_seconds",
     "fit",
+    "forecast",
     "keep_compiled",
     "kernels",
     "likelihoods",
@@ -63,6 +66,7 @@ __all__ = [
     "machines",
     "means",
     "plan_comparison",
+    "plot_forecast",
     "plots",
     "predict_table",
     "read_table",
@@ -89,9 +93,11 @@ _HOMES = {
     "dedicate_process": "_runtime.process",
     "estimate_seconds": "_workflow.cost",
     "fit": "_fit.fitting",
+    "forecast": "_workflow.forecast",
     "keep_compiled": "_runtime.cache",
     "load": "_fit.loading",
     "plan_comparison": "_workflow.compare",
+    "plot_forecast": "_workflow.forecast.picture",
     "predict_table": "_workflow.predict_table",
     "read_table": "_workflow.tables",
     "read_xy": "_workflow.tables",

@@ -71,7 +71,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--text", action=_Columns, nargs="+", metavar="COLUMNS", help="columns to take letter for letter, as labels")
 
 
-def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
+def _add_data_and_model(parser: argparse.ArgumentParser, transforms: Sequence[str]) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a CSV, TSV, whitespace, xlsx, Parquet or FASTA file")
     add("--y", required=True, metavar="COLUMN", help="the column to predict")
@@ -79,7 +79,7 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen from the data)")
     add("--time", metavar="COLUMN", help="the input that is the time (default: dates, or a column named like time)")
     add("--number", action=_Columns, nargs="+", metavar="COLUMNS", help="plain numbers: not the time, or groups")
-    add("--transform", choices=["log"], help="model log y: for a season that grows with the level")
+    add("--transform", choices=transforms, help="the scale of y (default: log if a series clearly favours it)")
     add = parser.add_argument_group("inference").add_argument
     add("--latent", choices=["exact", "laplace", "ep", "mcmc"], help="default: the likelihood's own")
     add("--solver", type=_solver, help="an exact one by name, or inducing:M or hilbert_space:M")
@@ -96,6 +96,38 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
 def _add_workers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=_at_least(1), default=1, metavar="N", help="local processes (default: 1)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="send the fits to a Dask cluster instead")
+
+
+def _steps(text: str) -> list[float]:
+    try:
+        return [] if text == "none" else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'expected steps such as 12 or 24,168, or none, not "{text}"') from None
+
+
+def _add_forecasting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a table with a row for each series and time")
+    add("--y", required=True, metavar="COLUMN", help="the column to forecast")
+    add("--time", metavar="COLUMN", help="the time (default: dates, or a column named like time)")
+    add("--series", action=_Columns, nargs="+", metavar="COLUMNS", help="labels that tell series apart, as a,b")
+    add("--ahead", required=True, type=_at_least(1), metavar="N", help="the steps to forecast")
+    add("--freq", metavar="STEP", help="a pandas offset such as B or 15min, or a number (default: the data's own)")
+    add("--prob", type=_probability, default=0.95, metavar="P", help="of the interval (default: 0.95)")
+    add("--plot", metavar="FILE", help="draw history, forecast and interval, as PNG, SVG or PDF")
+    add("--components", action="store_true", help="add a column for what each term contributes, and plot it")
+    _add_workers(parser)
+    add = parser.add_argument_group("the model").add_argument
+    add("--period", type=_steps, metavar="STEPS", help="seasons in steps, as 12 or 24,168, or none (default: found)")
+    add("--holidays", metavar="CODE_OR_FILE", help="a country such as US or GB-ENG, or a table of dates and names")
+    add("--future", metavar="FILE", help="inputs known in advance: their values at the steps to come")
+    add("--negative", action="store_true", help="let a series go below zero, though it never has")
+    add("--history", type=_at_least(1), metavar="N", help="fit the latest N rows of each series (default: 3,000)")
+    add("--save-model", metavar="PY", help="write a lone series' model to a file that you can edit")
+    add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen for each series)")
+    add("--hyper", choices=["bayes", "ml2", "map", "loo"], default="bayes", help="default: bayes")
+    add("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    _add_reading(parser)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -121,7 +153,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     report.add_argument("folder", metavar="DIR")
 
     compare = command("compare", "compare empirical and full Bayes on your own file")
-    _add_data_and_model(compare)
+    _add_data_and_model(compare, ["log"])
     compare.add_argument("--out", required=True, metavar="DIR", help="for the report, and the TOML that repeats it")
     _add_workers(compare)
     add = compare.add_argument_group("folds").add_argument
@@ -135,7 +167,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--no-baselines", action="store_false", dest="standard_baselines", help="leave them out")
 
     fit = command("fit", "fit one model to your own file")
-    _add_data_and_model(fit)
+    _add_data_and_model(fit, ["log", "none"])
     fit.add_argument("--hyper", choices=["bayes", "ml2", "map", "loo"], help="default: bayes, or ml2 on large data")
     fit.add_argument("--out", required=True, metavar="FIT.nc", help="where to save the fit")
 
@@ -148,6 +180,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     predict.add_argument("--component", metavar="NAME", help="predict one named term of the kernel")
     predict.add_argument("--model", metavar="PY", help="the model file, if the fit holds a function or class of yours")
     _add_reading(predict)
+
+    _add_forecasting(command("forecast", "forecast one series or many, as CSV on standard output"))
 
     return parser.parse_args(argv)
 

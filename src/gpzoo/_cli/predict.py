@@ -29,11 +29,11 @@ def predict_command(arguments: Namespace) -> int:
         table = fit.predict(x, component=arguments.component).to_frame(arguments.prob)
     else:
         table = gz.predict_table(fit, arguments.file, arguments.prob, arguments.component, **reading_options(arguments))
-    _for_csv(table, list(fit.x)).to_csv(sys.stdout, index=False, lineterminator="\n")
+    for_csv(table, list(fit.x)).to_csv(sys.stdout, index=False, lineterminator="\n")
     return 0
 
 
-def _for_csv(frame: pd.DataFrame, inputs: list[str]) -> pd.DataFrame:
+def for_csv(frame: pd.DataFrame, inputs: list[str]) -> pd.DataFrame:
     """Whole inputs without a decimal point, as they came, and no text that a spreadsheet would run as a formula."""
     for name, column in frame.items():
         if column.dtype.kind == "O":

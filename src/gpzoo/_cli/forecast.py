@@ -1,0 +1,68 @@
+"""`gpzoo forecast`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import gpzoo as gz
+from gpzoo._cli.arguments import reading_options
+from gpzoo._cli.output import say
+from gpzoo._cli.predict import for_csv
+
+_PICTURES = (".png", ".svg", ".pdf")
+_PASSED_ON = ("period", "freq", "model", "hyper", "prob", "seed", "jobs", "scheduler", "history", "save_model")
+_FOR_EVERY_FILE = ("date_order", "decimal", "timezone", "missing", "keep")
+
+
+def forecast_command(arguments: Namespace) -> int:
+    if arguments.plot:
+        _check_picture(Path(arguments.plot))
+    gz.keep_compiled()
+    reading = reading_options(arguments)
+    shared = {name: value for name, value in reading.items() if name in _FOR_EVERY_FILE}
+    table = _read(arguments.file, arguments.series, reading)
+    holidays = arguments.holidays
+    if holidays and (Path(holidays).is_file() or "." in holidays):
+        holidays = gz.read_table(holidays, **shared)
+    future = _read(arguments.future, arguments.series, shared) if arguments.future else None
+    forecasts = gz.forecast(
+        table,
+        arguments.y,
+        arguments.time,
+        arguments.series,
+        horizon=arguments.ahead,
+        holidays=holidays,
+        future=future,
+        negative=arguments.negative,
+        components=arguments.components,
+        progress=True,
+        **{name: getattr(arguments, name) for name in _PASSED_ON},
+    )
+    try:
+        for_csv(forecasts.copy(), []).to_csv(sys.stdout, index=False, lineterminator="\n")
+    finally:  # A reader such as `head` may close the output early.
+        if arguments.plot:
+            gz.plot_forecast(forecasts, table, arguments.y).savefig(arguments.plot)
+            say(f"Drawn: {arguments.plot}")
+    return 0
+
+
+def _read(path: str, series: list[str] | None, options: dict[str, Any]) -> pd.DataFrame:
+    """The file, with the labels of its series letter for letter. A file of future inputs may have none."""
+    try:
+        return gz.read_table(path, **options | {"text": [*options.get("text", []), *(series or [])]})
+    except gz.InputError:
+        if not series:
+            raise
+        return gz.read_table(path, **options)
+
+
+def _check_picture(path: Path) -> None:
+    """Before any work, refuse a path that cannot take the picture."""
+    if path.suffix.lower() not in _PICTURES:
+        raise gz.InputError(f"--plot {path} must end in {', '.join(_PICTURES[:-1])} or {_PICTURES[-1]}.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise gz.InputError(f"--plot {path} is not a file in a folder that exists. Give another.")

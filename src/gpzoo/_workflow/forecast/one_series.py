@@ -1,0 +1,159 @@
+"""The forecast of one series: fit each candidate model, weigh them by evidence, and predict from their mixture."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pandas as pd
+
+from gpzoo._core.errors import FitWarning, InputError
+from gpzoo._core.parameters import Floats
+from gpzoo._data.inputs import kind_of
+from gpzoo._fit.average import Average
+from gpzoo._fit.gp import GP
+from gpzoo._fit.result import Fit
+from gpzoo._fit.reuse import Reuse
+from gpzoo._fit.settings import Settings, check_settings
+from gpzoo._fit.steps import run_steps
+from gpzoo._inference.setup import Setup
+from gpzoo._posterior.averaged import AveragedPrediction
+from gpzoo._workflow.default_model import Suggestion
+from gpzoo._workflow.default_model.series import candidates
+from gpzoo._workflow.forecast.columns import COMPONENT
+from gpzoo._workflow.forecast.holidays import Holidays, holiday_columns
+from gpzoo._workflow.forecast.panel import OneSeries
+from gpzoo._workflow.forecast.summaries import contributions, last_value, summarise
+from gpzoo._workflow.tables.options import counted, quoted
+
+LEAST_ROWS = 5
+_USUAL_HISTORY = 3000
+_DRAWS, _FEW_DRAWS, _MANY_ROWS = 128, 32, 1000
+"""The draws of the hyperparameters that a forecast is a mixture over. With many rows they differ less."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The arguments of `forecast` that every series shares."""
+
+    time: str
+    model: GP | None
+    hyper: str
+    prob: float
+    seed: int
+    period: tuple[float, ...] | None
+    holidays: Holidays | None
+    history: int | None
+    negative: bool
+    components: bool
+
+
+class Result(NamedTuple):
+    """A series' columns of the forecast, and what there is to say about them."""
+
+    columns: dict[str, Floats]
+    fallback: str = ""
+    """Why no model was fitted, if none was."""
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Decisions, in words that are the same for every series that they apply to."""
+    models: tuple[tuple[str, float, Suggestion], ...] = ()
+    """The default models that were fitted, each with its name and weight, the heaviest first."""
+    refused: bool = False
+    """Whether the model refused these rows as bad input."""
+
+
+@dataclass
+class _Rows:
+    x: pd.DataFrame
+    y: pd.Series
+    ahead: pd.DataFrame
+    holidays: dict[str, list[str]] = field(default_factory=dict)
+
+
+def forecast_one(series: OneSeries, recipe: Recipe) -> Result:
+    """Forecast a series. If it cannot be fitted, the result is the fallback, with the cause."""
+    count = min(len(series.y), recipe.history or len(series.y))
+    if not count:
+        return fallback(series, recipe, "it has no complete row")
+    if recipe.model is None and count < LEAST_ROWS:
+        return fallback(series, recipe, f"it has only {counted(count, 'value')}, and a model needs {LEAST_ROWS}")
+    rows = _rows(series, recipe)
+    if recipe.model is None and rows.y.nunique() == 1:
+        return fallback(series, recipe, "it is constant")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FitWarning)  # Fits and predictions keep them.
+            return _from_models(series, rows, recipe)
+    except InputError as error:
+        return fallback(series, recipe, f"its rows were refused: {str(error).rstrip('.')}")._replace(refused=True)
+    except Exception as error:  # Whatever one series does, the thousands beside it go on.
+        return fallback(series, recipe, f"the fit failed with {error!r}")
+
+
+def fallback(series: OneSeries, recipe: Recipe, cause: str) -> Result:
+    return Result(last_value(series.y.to_numpy(), len(series.ahead), recipe.prob, _is_bounded(series, recipe)), cause)
+
+
+def _is_bounded(series: OneSeries, recipe: Recipe) -> bool:
+    return recipe.model is None and not recipe.negative and bool((series.y >= 0).all())
+
+
+def _rows(series: OneSeries, recipe: Recipe) -> _Rows:
+    """The latest rows, with the columns that mark holidays."""
+    kept, times = recipe.history or len(series.y), series.x[recipe.time]
+    if recipe.history is None and recipe.model is None:
+        weeks = (times > times.max() - pd.Timedelta(weeks=3)).sum() if kind_of(times) == "date" else 0
+        kept = int(max(_USUAL_HISTORY, 4 * len(series.ahead), 3 * max(recipe.period or [0]), min(weeks, 10_000)))
+    x, y = series.x.iloc[-kept:].reset_index(drop=True), series.y.iloc[-kept:].reset_index(drop=True)
+    if recipe.holidays is None:
+        return _Rows(x, y, series.ahead)
+    both = pd.concat([x, series.ahead], ignore_index=True)
+    marks, groups = holiday_columns(recipe.holidays, both[recipe.time])
+    both = pd.concat([both, marks], axis=1)
+    return _Rows(both.iloc[: len(x)], y, both.iloc[len(x) :], groups)
+
+
+def _from_models(series: OneSeries, rows: _Rows, recipe: Recipe) -> Result:
+    chosen = {}
+    if recipe.model is None:
+        chosen = candidates(rows.x, rows.y, recipe.time, rows.holidays, recipe.period, recipe.negative)
+    models = {"given": recipe.model} if recipe.model else {name: one.model for name, one in chosen.items()}
+    fits: dict[str, Fit] = {}
+    # A point estimate has no evidence to be weighed by, so the likeliest model stands alone.
+    for name in list(models)[: None if recipe.hyper == "bayes" else 1]:
+        fits[name] = _fit(models[name], rows, recipe)
+    fits = {name: fit for name, fit in fits.items() if fit.trusted} or fits
+    if len(fits) > 1 and all(fit.log_evidence is not None for fit in fits.values()):
+        weights = Average(fits).weights.sort_values(ascending=False)
+    else:
+        weights = pd.Series({next(iter(fits)): 1.0})
+    fits = {name: fits[name] for name in weights.index}
+
+    draws = _DRAWS if len(rows.y) < _MANY_ROWS else _FEW_DRAWS
+    parts = [fit.predict(rows.ahead, draws=draws) for fit in fits.values()]
+    prediction = parts[0] if len(parts) == 1 else AveragedPrediction(parts, weights)
+    censors = _is_bounded(series, recipe) and any(_can_be_negative(fit) for fit in fits.values())
+    columns = summarise(prediction, recipe.prob, censors)
+    if recipe.components:
+        terms = contributions(fits, weights, rows.ahead, draws)
+        columns |= {COMPONENT + name: values for name, values in terms.items()}
+    doubts = [warning for fit in fits.values() if not fit.trusted for warning in fit.warnings]
+    notes = []
+    if censors and (columns["lower"] == 0).any():
+        notes.append("The forecast stops at zero, as the history does. To let it go lower, give --negative.")
+    if recipe.history is None and len(rows.y) < len(series.y):
+        notes.append(f"Only the latest {len(rows.y):,} rows were fitted. To fit more, give --history N.")
+    unvaried = [name for name in rows.x if name in series.x and rows.x[name].nunique() == 1 and chosen]
+    notes += [f"{quoted(name)} has never varied, so its effect is unknown and it is left out." for name in unvaried]
+    weighed = tuple((name, float(weight), chosen[name]) for name, weight in weights.items() if chosen)
+    return Result(columns, "", (*doubts, *prediction.warnings), tuple(notes), weighed)
+
+
+def _can_be_negative(fit: Fit) -> bool:
+    return fit.model.likelihood.kind == "real" and not fit.model.transform
+
+
+def _fit(model: GP, rows: _Rows, recipe: Recipe) -> Fit:
+    settings = Settings(hyper=recipe.hyper, seed=recipe.seed)
+    setup = Setup(model, rows.x, rows.y, check_settings(model, **vars(settings)), recipe.hyper)
+    return Fit(*run_steps(setup, settings, Reuse(scored_only=True)))
