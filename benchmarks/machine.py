@@ -10,7 +10,19 @@ from pathlib import Path
 
 import threadpoolctl
 
-_PACKAGES = ("jax", "numpyro", "numpy", "scipy", "numba", "tinygp", "gpjax", "pymc", "pytensor", "nutpie")
+_PACKAGES = (
+    "jax",
+    "numpyro",
+    "numpy",
+    "scipy",
+    "numba",
+    "tinygp",
+    "gpjax",
+    "pymc",
+    "pytensor",
+    "nutpie",
+    "statsforecast",
+)
 _DISTRIBUTIONS = {"gpzoo": "numpyro-gpzoo", "sklearn": "scikit-learn", **{name: name for name in _PACKAGES}}
 
 

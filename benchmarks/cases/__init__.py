@@ -6,8 +6,22 @@ hold no gpzoo and because an unused import would count towards its memory.
 
 from harness import Case
 
-from cases import co2, dense, full_bayes, grid, large, optima, reuse, rivals, sampler, state_space, strings, study
+from cases import (
+    co2,
+    dense,
+    forecasts,
+    full_bayes,
+    grid,
+    large,
+    optima,
+    reuse,
+    rivals,
+    sampler,
+    state_space,
+    strings,
+    study,
+)
 
-_GROUPS = (co2, full_bayes, dense, grid, state_space, large, strings, optima, reuse, study, sampler, rivals)
+_GROUPS = (co2, full_bayes, dense, grid, state_space, large, strings, optima, reuse, study, sampler, rivals, forecasts)
 
 CASES = {name: value for group in _GROUPS for name, value in vars(group).items() if isinstance(value, Case)}
