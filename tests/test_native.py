@@ -15,7 +15,7 @@ from gpzoo import kernels as k
 from gpzoo._inference.latent.whitening import whiten
 from gpzoo._inference.setup import Setup
 from gpzoo._native import calls, toeplitz
-from gpzoo._native.cholesky import cholesky, invert, lower_cholesky
+from gpzoo._native.cholesky import cholesky, invert, lower_cholesky, solve_factored, solve_lower
 from gpzoo._native.distances import distances
 from gpzoo._native.kalman import kalman
 from gpzoo._native.markov import transitions
@@ -195,3 +195,12 @@ def test_a_fit_runs_on_the_backend_that_it_reports_after_a_switch_within_the_pro
     fit = gz.fit(model, x, x, solver="state_space")
     assert (fit.backend, bool(twins)) == ("jax", True)
     assert fit.log_marginal_likelihood == pytest.approx(expected)
+
+
+def test_a_batch_reaches_lapack_one_matrix_at_a_time_because_batches_in_two_threads_can_deadlock():
+    program = jax.jit(jax.vmap(lambda a: solve_factored(lower_cholesky(a), solve_lower(a, a[0]))))
+    batch = np.arange(1.0, 6)[:, None, None] * np.eye(3)
+    with jax.enable_x64(True):
+        shapes = re.findall(r"lapack_\w+.*?: \(tensor<([\dx]+)xf64", program.lower(batch).as_text())
+        np.testing.assert_allclose(np.asarray(program(batch)), np.outer(1 / np.arange(1, 6), [1, 0, 0]))
+    assert set(shapes) == ({"3x3"} if jax.default_backend() == "cpu" else set())

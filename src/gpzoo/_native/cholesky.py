@@ -2,13 +2,12 @@
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg import cython_blas, cython_lapack
 
 from gpzoo._native.calls import Routine, Trial
@@ -102,6 +101,24 @@ def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer) -> N
             code.call(_address("dsyrk"), lower, transposed, width, after, plus, below, size, plus, block, size)
 
 
+def _in_turn(function: Callable[..., Array]) -> Callable[..., Array]:
+    """The same function, which under `jax.vmap` on a CPU takes one problem after another.
+
+    JAX's LAPACK calls share a batch among XLA's threads and wait for them. When as many such calls run at once as
+    there are threads, they all wait for ever.
+    """
+    looped = jax.custom_jvp(jax.custom_batching.sequential_vmap(function))
+    looped.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
+    return lambda *args: looped(*args) if jax.default_backend() == "cpu" else function(*args)
+
+
+_factorise = _in_turn(lambda matrix: jax.lax.linalg.cholesky(matrix, symmetrize_input=False))
+solve_lower = _in_turn(lambda lower, v: jax.scipy.linalg.solve_triangular(lower, v, lower=True))
+"""(L, v) -> L⁻¹v, for a lower triangle L."""
+solve_factored = _in_turn(lambda lower, v: jax.scipy.linalg.cho_solve((lower, True), v))
+"""(L, v) -> (LLᵀ)⁻¹v."""
+
+
 def lower_cholesky(matrix: Array) -> Array:
     """L with LLᵀ = matrix, from the lower triangle alone. Failure leaves NaN on the diagonal.
 
@@ -109,20 +126,20 @@ def lower_cholesky(matrix: Array) -> Array:
     solves and the products that remain, and those of the derivative, are safe at any size.
     """
     if len(matrix) <= _PANEL:
-        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+        return _factorise(matrix)
     first = lower_cholesky(matrix[:_PANEL, :_PANEL])
-    below = solve_triangular(first, matrix[_PANEL:, :_PANEL].T, lower=True).T
+    below = solve_lower(first, matrix[_PANEL:, :_PANEL].T).T
     rest = lower_cholesky(matrix[_PANEL:, _PANEL:] - below @ below.T)
     return jnp.block([[first, jnp.zeros_like(below.T)], [below, rest]])
 
 
 def _cholesky_twin(matrix: Array, d: Array, r: Array) -> tuple[Array, Array]:
     lower = lower_cholesky(matrix.T + jnp.diag(d))
-    return lower.T, cho_solve((lower, True), r)
+    return lower.T, solve_factored(lower, r)
 
 
 def _invert_twin(upper: Array) -> tuple[Array, Array]:
-    return cho_solve((upper.T, True), jnp.eye(len(upper))), jnp.diag(upper)
+    return solve_factored(upper.T, jnp.eye(len(upper))), jnp.diag(upper)
 
 
 def _trial(inverting: bool) -> Trial:

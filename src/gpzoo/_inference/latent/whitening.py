@@ -10,12 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from gpzoo._inference.latent.base import Inference, Method, Rows, Sites
 from gpzoo._inference.solvers.base import Predictor, by_row, constant
 from gpzoo._inference.solvers.dense import log_determinant
-from gpzoo._native.cholesky import lower_cholesky
+from gpzoo._native.cholesky import lower_cholesky, solve_lower
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._algebra import has_white
 
@@ -67,7 +66,7 @@ def whiten(method: Method, sites: Sites) -> Whitened:
     flipped = lower[:, ::-1]
     scaled = flipped / jnp.sqrt(sites.variance)[:, None]
     inner = lower_cholesky(scaled.T @ scaled + jnp.eye(lower.shape[1]))
-    root = solve_triangular(inner, flipped.T, lower=True)[::-1].T
+    root = solve_lower(inner, flipped.T)[::-1].T
     residual = sites.mean - method.mean
     weighted = residual / by_row(sites.variance, residual)
     shift = root.T @ weighted

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 from scipy.cluster.vq import kmeans2, vq
 
 from gpzoo._core.errors import InputError
@@ -17,7 +16,7 @@ from gpzoo._core.parameters import Floats, whole_number
 from gpzoo._data.inputs import column_spread
 from gpzoo._inference.solvers.base import Covariance, Plan, Request, Solver
 from gpzoo._inference.solvers.features import FeatureCovariance, FeatureSpace, feature_count, feature_plan, own_features
-from gpzoo._native.cholesky import lower_cholesky
+from gpzoo._native.cholesky import lower_cholesky, solve_lower
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._base import MOST_FEATURES
 
@@ -125,7 +124,7 @@ class InducingPoints(Solver):
         # A little noise on the inducing values keeps the factor stable, and leaves the bound a bound.
         gram = kernel._gram(self.points, self.points)
         lower = lower_cholesky(gram + 1e-9 * jnp.diag(gram).mean() * jnp.eye(len(gram)))
-        whiten = solve_triangular(lower, jnp.eye(len(gram)), lower=True).T
+        whiten = solve_lower(lower, jnp.eye(len(gram))).T
 
         def basis(part: Kernel, rows: Array) -> Array:
             return part._gram(rows, self.points) @ whiten

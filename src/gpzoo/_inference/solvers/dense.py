@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import cho_solve, solve_triangular
 
 from gpzoo._inference.solvers.base import (
     LEAST_PIVOT,
@@ -25,7 +24,7 @@ from gpzoo._inference.solvers.base import (
     gaussian,
     with_gradient,
 )
-from gpzoo._native.cholesky import cholesky, invert
+from gpzoo._native.cholesky import cholesky, invert, solve_factored, solve_lower
 from gpzoo._native.memory import blank
 from gpzoo._native.squared_exponential import squared_exponential
 from gpzoo.kernels import Kernel
@@ -45,10 +44,10 @@ class Cholesky(Factor):
         self.log_det = log_determinant(jnp.diag(self.upper), jnp.diag(matrix))
 
     def solve(self, v: Array) -> Array:
-        return cho_solve((self.upper.T, True), v)
+        return solve_factored(self.upper.T, v)
 
     def half_solve(self, v: Array) -> Array:
-        return solve_triangular(self.upper.T, v, lower=True)
+        return solve_lower(self.upper.T, v)
 
     def inverse(self) -> Array:
         upper = (invert.twin if self.differentiable else invert)(self.upper)[0]

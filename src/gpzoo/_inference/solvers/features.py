@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import cho_solve, solve_triangular
 
 from gpzoo._inference.solvers.base import (
     Covariance,
@@ -25,7 +24,7 @@ from gpzoo._inference.solvers.base import (
     prior,
     with_gradient,
 )
-from gpzoo._native.cholesky import lower_cholesky
+from gpzoo._native.cholesky import lower_cholesky, solve_factored, solve_lower
 from gpzoo.kernels import Kernel
 
 
@@ -41,7 +40,7 @@ class Woodbury(Factor):
         """The factor by which cancellation has magnified rounding."""
 
     def weights(self, v: Array) -> Array:
-        return cho_solve((self.lower, True), self.phi.T @ (v / by_row(self.d, v)))
+        return solve_factored(self.lower, self.phi.T @ (v / by_row(self.d, v)))
 
     def density(self, r: Array) -> tuple[Density, Array, Array]:
         """The log density of r, the mean of the weights, and α."""
@@ -52,7 +51,7 @@ class Woodbury(Factor):
 
     def root(self) -> Array:
         """R with RᵀR the covariance of the weights."""
-        return solve_triangular(self.lower, jnp.eye(len(self.lower)), lower=True)
+        return solve_lower(self.lower, jnp.eye(len(self.lower)))
 
     def solve(self, v: Array) -> Array:
         return (v - self.phi @ self.weights(v)) / by_row(self.d, v)

@@ -15,7 +15,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import cho_solve, solve_triangular
 
 from gpzoo._core.nodes import traced
 from gpzoo._core.parameters import Floats
@@ -38,7 +37,7 @@ from gpzoo._inference.solvers.base import (
 )
 from gpzoo._inference.solvers.features import feature_count, own_features
 from gpzoo._native import toeplitz
-from gpzoo._native.cholesky import lower_cholesky
+from gpzoo._native.cholesky import lower_cholesky, solve_factored, solve_lower
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._algebra import has_white
 
@@ -178,7 +177,7 @@ class _Inverse(Factor):
         corner = jnp.take(rows, grid.gaps, axis=1, mode="fill", fill_value=0.0) + jnp.diag(1.0 * (grid.gaps >= grid.m))
         lower = lower_cholesky(corner)
         # An FFT straight after a triangular solve trips a layout check in XLA's CPU backend, so multiply instead.
-        self.low_rank = solve_triangular(lower, jnp.eye(len(lower)), lower=True) @ rows
+        self.low_rank = solve_lower(lower, jnp.eye(len(lower))) @ rows
         self.log_det = log_det + 2 * jnp.log(jnp.diag(lower)).sum()
         self.features, self.lost = features, jnp.zeros(())
         if len(features):
@@ -189,7 +188,7 @@ class _Inverse(Factor):
         solved = self.apply(features)
         precision = solved @ features.T + jnp.eye(len(features))
         lower = lower_cholesky(precision)
-        self.root = solve_triangular(lower, jnp.eye(len(lower)), lower=True)
+        self.root = solve_lower(lower, jnp.eye(len(lower)))
         self.low_rank = jnp.vstack([self.low_rank, self.root @ solved])
         self.log_det += 2 * jnp.log(jnp.diag(lower)).sum()
         # The matrix is symmetric but for the error in `solved`, which shows in the determinant as it does here.
@@ -376,7 +375,7 @@ class _GridCovariance(Covariance):
             weighted = units / variances
             corner = weighted @ units.T + jnp.diag(1.0 * (grid.gaps >= grid.m))
             lower = lower_cholesky(corner)
-            errors -= cho_solve((lower, True), weighted @ errors) @ units
+            errors -= solve_factored(lower, weighted @ errors) @ units
             log_det += 2 * jnp.log(jnp.diag(lower)).sum()
         quadratic = (errors**2 / variances).sum()
         # Each variance is what cancellation has left of the prior's, and the last is the least. The recursion's own
