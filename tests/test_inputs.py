@@ -188,3 +188,12 @@ print(numpyro.infer.util.log_density(model.as_numpyro([0.0], [2.0]), (), {}, {})
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert float(printed) == pytest.approx(-0.5 * np.log(4 * np.pi) - 1)
+
+
+@pytest.mark.slow
+def test_the_state_space_solver_follows_the_local_clock_as_the_dense_one_does():
+    times = pd.Series(pd.date_range("2021-03-26", periods=120, freq="h", tz="Europe/Paris"))
+    y = np.cos(2 * np.pi * times.dt.hour.to_numpy() / 24)
+    model = gz.GP(k.Matern(0.3, 2.0) + k.Periodic(1.0, 1.0, period=1.0), lk.Gaussian(0.1), mean=0, time_unit="day")
+    dense, fast = (gz.fit(model, times[:100], y[:100], solver=name).predict(times) for name in ("dense", "state_space"))
+    np.testing.assert_allclose([fast.mean, fast.sd], [dense.mean, dense.sd], atol=1e-6)

@@ -18,6 +18,7 @@ from gpzoo._model.coordinates import Space
 
 _JITTERS = (1e-12, 1e-10, 1e-8, 1e-6)
 _MOST_FOR_DENSE_FALLBACK = 8000
+_CAUSES = "the noise is tiny beside the amplitude, or a season has very fine detail"
 _CHEAP_GRADIENT = 2e-3
 """Up to this many seconds, the usual restarts are made even where an earlier fit's optima are known."""
 
@@ -61,9 +62,7 @@ def on_dense_solver(setup: Setup, where: str) -> Setup | None:
     if setup.asked == "auto" and solver.estimates_error and setup.n <= _MOST_FOR_DENSE_FALLBACK:
         with contextlib.suppress(InputError):
             dense = setup.solved_by("dense", float(setup.problem.jitter))
-            dense.fallback = (
-                f"the {solver.name} solver lost accuracy {where}, where the noise is tiny beside the amplitude"
-            )
+            dense.fallback = f"the {solver.name} solver lost accuracy {where}, where {_CAUSES}"
             return dense
     return None
 
@@ -71,5 +70,5 @@ def on_dense_solver(setup: Setup, where: str) -> Setup | None:
 def solver_check(setup: Setup, error: float) -> list[Check]:
     if not setup.plan.solver.estimates_error:
         return []
-    advice = 'The noise is too small beside the amplitude for this solver. Use solver="dense".'
+    advice = f'This solver loses accuracy where {_CAUSES}. Use solver="dense".'
     return [at_most("the solver's error, over what it tolerates", error, 1, advice)]

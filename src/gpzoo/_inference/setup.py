@@ -62,7 +62,8 @@ class Setup(Training):
             not_grid = "it has no gradient for cross-validation"
         terms = sum(not part._children() for part in self.model.kernel._walk())
         matrices = 3.0 if self.latent == "exact" and self.hyper != "loo" else 6.0 + 2 * terms
-        return Needs(dense_only, not_grid, self.noise_free, matrices + 12 * self.functions * (self.functions > 1))
+        matrices += 12 * self.functions * (self.functions > 1)
+        return Needs(dense_only, not_grid, self.noise_free, matrices, self.hyper == "loo")
 
     def solved_by(self, solver: SolverChoice, jitter: float = 0.0, pad: bool = True, inducing: Any = None) -> "Setup":
         """A copy with a solver chosen: it gains `plan`, `problem` and `start`."""

@@ -16,7 +16,6 @@ from gpzoo._inference.samplers.density import Cost, Values
 from gpzoo._inference.samplers.proposal import Mixture
 from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import Space, draw_theta
-from gpzoo._runtime.batching import each_row
 from gpzoo._runtime.compiling import compiled, lowered, scan_first
 from gpzoo._runtime.progress import progress_of
 from gpzoo._runtime.threads import in_threads
@@ -61,7 +60,12 @@ def _values(traced: _Traced, count: Array, batches: Array) -> Any:
         inference = problem.at(problem.layout.values(theta), gradient=False).infer(traced.start(v), jnp.asarray(LOOSE))
         return prior, inference if problem.method.iterates else inference._replace(sites=Sites(None, None))
 
-    return scan_first(count, lambda _, points: (None, each_row(one, points)), None, batches)[1]
+    def batch(_: None, points: Array) -> Any:
+        if len(points) > 1:
+            return None, jax.vmap(one)(points)
+        return None, jax.tree.map(lambda part: jnp.asarray(part)[None], one(points[0]))  # Its branches stay branches.
+
+    return scan_first(count, batch, None, batches)[1]
 
 
 def cost_of(setup: Setup) -> Cost:

@@ -14,6 +14,7 @@ from jax import Array
 from gpzoo._core.parameters import Floats, Learned, Slot, draw
 from gpzoo._data.inputs import Encoder
 from gpzoo._data.time import SECONDS
+from gpzoo._native.markov import Block
 from gpzoo.kernels import Kernel, Periodic
 from gpzoo.kernels._algebra import _Wrapper
 
@@ -47,6 +48,9 @@ class OnLocalClock(_Wrapper):
 
     def _features(self, x: Array) -> Array | None:
         return self.kernel._features(self._local(x))
+
+    def _markov(self, x: Array) -> list[Block] | None:
+        return self.kernel._blocks(self._local(x))
 
 
 def _median(parameter: Learned) -> Floats:

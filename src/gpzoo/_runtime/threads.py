@@ -89,7 +89,7 @@ def blas_threads(count: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def team(size: int) -> Iterator[Callable[[int, Callable[[Any], Any], Any], Future[Any]]]:
+def team(size: int) -> Iterator[Callable[..., Future[Any]]]:
     """Yield `submit(lane, function, argument)` for so many threads. Leaving the context ends their compiled calls."""
     stops, stream = (*getattr(_worker, "stops", ()), threading.Event()), 256 * getattr(_worker, "stream", 0)
 

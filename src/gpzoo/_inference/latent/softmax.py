@@ -15,7 +15,7 @@ from gpzoo._inference.latent.base import Inference, Sites
 from gpzoo._inference.latent.laplace import Laplace
 from gpzoo._inference.solvers.base import IGNORED, Predictor, prior, with_gradient
 from gpzoo._inference.solvers.dense import Cholesky
-from gpzoo._runtime.batching import each_row
+from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 from gpzoo.likelihoods import Softmax
 
@@ -119,14 +119,12 @@ class SoftmaxLaplace(Laplace):
         curvature = self._curvature(f)
         marginal = curvature.remaining(matrix, jnp.diag(matrix), False)
         systems = jnp.stack([jnp.eye(f.shape[1]) - marginal @ _hessians(curvature.probabilities), marginal], 1)
-        cavity = each_row(lambda system: jnp.linalg.solve(*system), systems)
+        cavity = jax.lax.map(lambda system: jnp.linalg.solve(*system), systems)  # A batch could hang LAPACK.
         return f - jnp.einsum("icd,id->ic", cavity, self._slope(f)), cavity
 
     def integrate(self, mean: Array, variance: Array) -> Array:
         ridge = 1e-10 * variance[:, :1, :1] * jnp.eye(mean.shape[1]) + 1e-30 * jnp.eye(mean.shape[1])
-        return jnp.asarray(
-            self.likelihood._log_average(self.rows.y, mean, each_row(jnp.linalg.cholesky, variance + ridge))
-        )
+        return jnp.asarray(self.likelihood._log_average(self.rows.y, mean, jax.vmap(lower_cholesky)(variance + ridge)))
 
     def predictor(self, sites: Sites) -> Predictor:
         curvature, slope = self._curvature(sites.mean), self._slope(sites.mean)

@@ -226,11 +226,8 @@ class Needs:
     noise_free: bool = False
     matrices: float = 2
     """The n × n arrays that the dense solver would hold at once."""
-
-    @property
-    def cross_validates(self) -> bool:
-        """Whether the objective is known to be cross-validation, whose gradient passes through the factorisation."""
-        return "cross-validation" in self.not_grid
+    cross_validates: bool = False
+    """Whether the objective is cross-validation, whose gradient passes through the factorisation."""
 
 
 def padded_length(n: int) -> int:
