@@ -34,20 +34,9 @@ def compilation_cache(request):
 # In the docstrings and these files compiling takes longer than running. Without LLVM's optimisations they take half
 # the time. The samplers, the published values, the faults and the manual are tested as users run them.
 UNOPTIMISED = {
-    *("any_table", "average", "forecast", "cli", "diagnostics", "exact_solvers", "inputs", "kernels", "latent"),
-    *(
-        "native",
-        "machines",
-        "mixtures",
-        "plots",
-        "precedent",
-        "pure_jax",
-        "row_independence",
-        "shortcuts",
-        "sklearn",
-        "solvers",
-    ),
-    *("storage", "study", "study_baselines", "study_processes", "substrings", "suggest", "user_code", "zoo"),
+    *("any_table", "average", "cli", "diagnostics", "exact_solvers", "forecast", "inputs", "kernels", "latent"),
+    *("machines", "mixtures", "native", "plots", "precedent", "pure_jax", "row_independence", "shortcuts", "sklearn"),
+    *("solvers", "storage", "study", "study_baselines", "study_processes", "substrings", "suggest", "user_code", "zoo"),
 }
 
 

@@ -30,13 +30,13 @@ def draw_answer(folder: Path) -> bytes:
     """The gain of full Bayes against the training rows, in a panel for each source of data."""
     pairs = [pair for data in Results(folder).datasets for pair in contrasts(data) if pair.is_main]
     with style.house_style():
-        figure = Figure(figsize=(8.8, 5.2))
+        figure = Figure(figsize=(8.8, 5.7))
         panels = figure.subplots(2, len(NAMES), sharex="col", sharey="row", height_ratios=(3, 2))
         for (top, bottom), (family, title) in zip(panels.T, NAMES.items(), strict=True):
             curve = [pair for pair in pairs if pair.data.about["family"] == family]
             sizes = [pair.data.about["train_rows"] for pair in curve]
             score_figures.learning_curve(top, curve)
-            top.set_title(title)
+            top.set_title(title, pad=22)
             top.label_outer()
             bottom.axhline(95, color=style.GREY, linewidth=0.8)
             for side, label, look in (
@@ -50,8 +50,8 @@ def draw_answer(folder: Path) -> bytes:
         bottom.legend(loc="lower right")
         figure.suptitle(
             "How much better does full Bayes predict than empirical Bayes?\n"
-            "Above: its gain on held-out rows (ticks are folds; a filled mark is clear; a cross is too "
-            "heavy-tailed to average). Below: coverage.",
+            "Above: its gain on held-out rows. Below: the coverage of each.\n"
+            "Ticks are folds, a filled mark is clear, and a cross is too heavy-tailed to average.",
             x=0.005,
             ha="left",
         )

@@ -1,7 +1,10 @@
 """Published values: Rasmussen and Williams (2006), sections 5.4.3 and 3.7.3, and posteriordb."""
 
 import json
+from pathlib import Path
 
+import arviz_stats
+import long_nuts
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -17,6 +20,21 @@ CO2_NAMES = [
     *("trend.amplitude", "trend.lengthscale", "season.amplitude", "season.lengthscale", "cycle.lengthscale"),
     *("medium.amplitude", "medium.lengthscale", "medium.alpha", "short.amplitude", "short.lengthscale", "noise"),
 ]
+
+
+@pytest.mark.parametrize("sampler", ["population", "emulator"])
+def test_the_co2_posterior_and_its_thin_arm_match_a_long_run_of_nuts(sampler):
+    reference = json.loads((Path(__file__).parent / "fixtures/co2_long_nuts.json").read_text())
+    data = gz.zoo.dataset("co2")
+    fit = gz.fit(gz.zoo.model("co2"), data.x, data.y, sampler=sampler, draws=2000, mend=True)
+    draws = fit._as_tree(likelihoods=False)["posterior"].to_dataset()
+    found = np.log(draws).assign({"in the arm": (draws["noise"] < long_nuts.ARM).astype(float)})
+    errors = arviz_stats.mcse(found)
+    assert fit.trusted
+    assert found["in the arm"].mean() > 0
+    for name, expected in reference.items():
+        error = np.hypot(float(errors[name]), expected["error"])
+        assert float(found[name].mean()) == pytest.approx(expected["mean"], abs=4 * error), name
 
 
 def test_empirical_bayes_reaches_the_books_co2_optimum_from_the_priors(reference_data):

@@ -1,16 +1,20 @@
-"""Full Bayes with its defaults, on tables: its cost, the estimates of that cost, and what a GPU does to it."""
+"""Full Bayes with its defaults: its cost, the estimates of that cost, and what a GPU does to it."""
 
 import json
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import measure
 import numpy as np
+import pandas as pd
+import problems
 from harness import Skip, case
 from released import first_release
 
 from cases.dense import lapack_inverse
+from cases.forecasts import M3_FILE
 
 CONCRETE = {"data": "concrete", "model": "regression"}
 PIMA = {"data": "pima", "model": "classification_ard"}
@@ -109,6 +113,56 @@ def pima_bayes(bench):
     bench.at_most("as a share of the first release's time", own["seconds"] / whole, 0.1, basis="extrapolated")
 
 
+def _short_series(count):
+    """The training parts of so many of M3's monthly series, evenly spread over the file."""
+    table = problems.reference(M3_FILE).query("is_test == 0")
+    names = table["series"].unique()
+    return [table["value"][table["series"] == name].to_numpy() for name in names[:: len(names) // count][:count]]
+
+
+def _warm_cpu_seconds(function, series):
+    for _ in range(2):
+        start, found = time.process_time(), [function(y) for y in series]
+    return time.process_time() - start, found
+
+
+def default_model_on_series(count):
+    import gpzoo as gz
+
+    def forecast(y):
+        months = pd.DataFrame({"month": pd.date_range("2000-01-01", periods=len(y) + 18, freq="MS")})
+        fit = gz.fit(gz.suggest(months[: len(y)], y).model, months[: len(y)], y)
+        fit.predict(months[len(y) :]).to_frame()
+        return fit.trusted
+
+    with warnings.catch_warnings(action="ignore"):
+        seconds, trusted = _warm_cpu_seconds(forecast, _short_series(count))
+    return {"cpu_seconds": seconds, "trusted": sum(trusted)}
+
+
+def ets_on_series(count):
+    from statsforecast.models import AutoETS
+
+    seconds, _ = _warm_cpu_seconds(lambda y: AutoETS(12).forecast(y, 18, level=[95]), _short_series(count))
+    return {"cpu_seconds": seconds}
+
+
+@case(seconds=150)
+def short_series(bench):
+    """The command line's default model on 30 of M3's monthly series, fitted by default and forecast, against AutoETS.
+
+    Each is the CPU time, on one core, of a second pass over the series. gpzoo's covers choosing the model, full Bayes,
+    and the mean and interval for 18 months from all the draws.
+    """
+    bench.needs(M3_FILE)
+    count = bench.size(30, 1)
+    own = bench.run("gpzoo", default_model_on_series, core=0, count=count)
+    peer = bench.run("AutoETS", ets_on_series, peer="statsforecast", core=0, count=count)
+    bench.at_least("trusted fits", own["trusted"], count)
+    bench.record("CPU time for a series", own["cpu_seconds"] / count, "s")
+    bench.at_most("CPU time, over AutoETS's", own["cpu_seconds"] / peer["cpu_seconds"], 10, "×")
+
+
 ESTIMATED = [
     ("nile", "rough_series", None, {}),
     ("co2", "co2", None, {}),
@@ -156,8 +210,8 @@ def gpu(bench):
     on_gpu = {"JAX_PLATFORMS": ""}
     if bench.run("device", default_device, variables=on_gpu)["platform"] == "cpu":
         raise Skip("needs a GPU")
-    problems = {"concrete": CONCRETE, "Pima": PIMA, "100 rows of concrete": CONCRETE | {"rows": 100}}
-    for name, problem in (problems | {"CO₂": {"data": "co2", "model": "co2"}}).items():
+    tables = {"concrete": CONCRETE, "Pima": PIMA, "100 rows of concrete": CONCRETE | {"rows": 100}}
+    for name, problem in (tables | {"CO₂": {"data": "co2", "model": "co2"}}).items():
         problem = problem | bench.size({}, {"rows": 60})
         card = bench.run(f"{name}, GPU", zoo_fit, variables=on_gpu, again=True, **problem)
         cores = bench.run(f"{name}, CPU", zoo_fit, again=True, **problem)
