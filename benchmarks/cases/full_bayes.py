@@ -57,8 +57,7 @@ def ten_folds(rows):
         Path(folder, "folds.toml").write_text(FOLDS.format(rows=rows))
         seconds, study = measure.timed(lambda: gz.run(Path(folder, "folds.toml"), out=folder))
         records = [json.loads(path.read_text()) for path in study.out.glob("cells/*.json")]
-    fitting, trusted = (sum(record.get(key, 0) for record in records) for key in ("seconds", "trusted"))
-    return {"seconds": seconds, "fitting_seconds": fitting, "trusted": trusted}
+    return {"seconds": seconds, "trusted": sum(record.get("trusted", 0) for record in records)}
 
 
 def _require_trust(bench, label, result):
@@ -91,7 +90,6 @@ def concrete_folds(bench):
     study = bench.run("ten folds", ten_folds, rows=rows)
     bench.at_least("trusted folds", study["trusted"], 10)
     bench.record("the study", study["seconds"], "s")
-    bench.record("its fits alone, in single fits", study["fitting_seconds"] / one["seconds"])
     bench.at_most("the study, in single fits", study["seconds"] / one["seconds"], 5)
 
 
