@@ -6,6 +6,7 @@ Compiled code keeps the routines that it was traced with, so the fits run in a p
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import jax
 import numpy as np
@@ -63,6 +64,15 @@ def ep_and_mcmc():
     np.testing.assert_array_less(abs(table["sd"] - sd), 4 * table["mcse_sd"])
 
 
+def in_step_as_on_a_gpu():
+    """A GPU evaluates a whole batch in step, EP's iterations included. That must give the values of one at a time."""
+    model = gz.GP(k.SquaredExponential(gz.about(1.0), 1.5), lk.Bernoulli("probit"), mean=0)
+    one_by_one = gz.fit(model, X, Y > 0, draws=50)
+    with mock.patch("gpzoo._inference.target._call_shape", return_value=(1, 64, 1)):
+        in_step = gz.fit(model, X, Y > 0, draws=50)
+    np.testing.assert_allclose(in_step.log_evidence, one_by_one.log_evidence, atol=1e-6)
+
+
 @pytest.mark.slow
 def test_every_method_and_exact_solver_is_right_in_pure_jax():
     done = subprocess.run(
@@ -82,3 +92,4 @@ if __name__ == "__main__":
     laplace("dense")
     laplace("state_space")
     ep_and_mcmc()
+    in_step_as_on_a_gpu()
