@@ -299,6 +299,15 @@ def test_command_writes_csv_a_picture_and_a_model_that_gives_the_same_forecast(t
     assert "must end in .png" in run("--plot sales.csv", status=2).err
 
 
+def test_command_reads_labels_and_units_as_people_type_them(tmp_path, capsys):
+    path = tmp_path / "sales.csv"
+    path.write_text("shop,date,sold\n,,kg\nnorth,2021-03-14,5.5\nnorth,2021-03-15,5.5\nNORTH,2021-03-16,6.5\n")
+    assert main(["forecast", str(path), "--y", "sold", "--series", "shop", "--ahead", "1"]) == 0
+    out, err = capsys.readouterr()
+    assert [line.split(",")[:3] for line in out.splitlines()[1:]] == [["north", "2021-03-17", "6.5"]]
+    assert "NORTH" in err
+
+
 def test_picture_shows_history_median_and_interval():
     with warnings.catch_warnings(action="error", category=gz.FitWarning):
         found = gz.forecast(shops(), "sold", series="shop", horizon=2, model=LEVEL)

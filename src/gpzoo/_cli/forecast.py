@@ -1,6 +1,7 @@
 """`gpzoo forecast`."""
 
 import sys
+import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -51,13 +52,19 @@ def forecast_command(arguments: Namespace) -> int:
 
 
 def _read(path: str, series: list[str] | None, options: dict[str, Any]) -> pd.DataFrame:
-    """The file, with the labels of its series letter for letter. A file of future inputs may have none."""
-    try:
-        return gz.read_table(path, **options | {"text": [*options.get("text", []), *(series or [])]})
-    except gz.InputError:
-        if not series:
-            raise
-        return gz.read_table(path, **options)
+    """The file. Labels of series that look like numbers, such as 007, are read again letter for letter."""
+    with warnings.catch_warnings(record=True) as notes:
+        table = gz.read_table(path, **options)
+    wanted = {_plain(name) for name in series or []}
+    if coded := [name for name in table if _plain(name) in wanted and table[name].dtype.kind in "iuf"]:
+        return gz.read_table(path, **options | {"text": [*options.get("text", []), *coded]})
+    for note in notes:
+        warnings.warn(note.message, stacklevel=1)
+    return table
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", " ")
 
 
 def _check_picture(path: Path) -> None:

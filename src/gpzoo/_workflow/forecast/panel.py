@@ -77,8 +77,12 @@ def read_panel(table: Any, y: Any, time: Any, series: Any, horizon: int, freq: A
     free = [name for name in table if name != y and name not in by]
     time = columns.find_time(table, free) if time is None else find_column(table, time, "column for the time")
     _check_roles([*by, time], y)
+    table = as_table(table.dropna(how="all", subset=[*by, time, y]).reset_index(drop=True), "the table")
     if unlabelled := [name for name in by if table[name].isna().any()]:
-        raise InputError(f"{quoted(str(unlabelled[0]))} is missing in some rows, whose series is then unknown.")
+        raise InputError(
+            f"{quoted(str(unlabelled[0]))} is missing in some rows, whose series is then unknown. Drop those rows, or "
+            "if a label such as NA was taken for missing, give --keep NA."
+        )
     numbers = table.groupby(by, sort=False, observed=True).ngroup() if by else pd.Series(0, table.index)
     rows = {_SERIES: numbers, str(time): as_times(table[time], "the table"), str(y): columns.as_observations(table[y])}
     panel = Panel(str(time), str(y), table.loc[~numbers.duplicated(), by].reset_index(drop=True), pd.DataFrame(rows))
