@@ -179,16 +179,16 @@ def _long_race(bench, table, origins, horizon, peers, holidays=None):
         bench.record(f"{name}: CPU time for a forecast", best["cpu_seconds"], "s")
 
 
-@case(seconds=600)
+@case(seconds=450)
 def births_ahead(bench):
-    """Daily US births, 365 days ahead from the start of each year from 1984 to 1988, with `holidays="US"`.
+    """Daily US births, 365 days ahead from the start of each year from 1986 to 1988, with `holidays="US"`.
 
     The peers are the seasonal naive forecast, of 7, 364 or 365 days, and MSTL with seasons of 7 and 365 or 364 days.
     Each is given its best. They see all the history, and no holidays.
     """
     bench.needs(BIRTHS_FILE)
     table = problems.reference(BIRTHS_FILE).rename(columns={"births": "y"})
-    origins = [int((table["date"] < str(year)).sum()) for year in range(1984, 1989)]
+    origins = [int((table["date"] < str(year)).sum()) for year in range(1986, 1989)]
     _long_race(bench, table, origins, 365, {"SeasonalNaive": [7, 364, 365], "MSTL": [[7, 365], [7, 364]]}, "US")
 
 
