@@ -199,3 +199,16 @@ def test_a_model_with_priors_has_one_fingerprint_in_every_process():
         for seed in "123"
     }
     assert len(printed) == 1
+
+
+def test_the_default_model_takes_no_logs_that_a_held_out_zero_would_break(tmp_path):
+    airline = gz.zoo.dataset("airline")
+    table, forward = airline.x.assign(y=airline.y), ('kind = "kfold"', 'kind = "forward"')
+
+    def transforms(model='"auto"'):
+        return {cell.model.transform for cell in cells(tmp_path, forward, ('"smooth.py"', model), table=table)}
+
+    assert "log" in transforms()
+    assert transforms('{ name = "auto", transform = "none" }') == {None}
+    table.loc[143, "y"] = 0
+    assert transforms() == {None}

@@ -172,7 +172,8 @@ def test_point_estimates_on_a_long_series_do_not_depend_on_the_jobs(tmp_path):
 def test_a_killed_run_resumes(tmp_path):
     config = with_trap(tmp_path, "stall")
     command = [sys.executable, "-c", "import gpzoo as gz; gz.run('study.toml', out='out')"]
-    with subprocess.Popen(command, cwd=tmp_path) as process:
+    # On one thread the cells run in turn, so those of the first model end before the trap is reached.
+    with subprocess.Popen(command, cwd=tmp_path, env={**os.environ, "GPZOO_THREADS": "1"}) as process:
         try:
             caught_in(tmp_path)
             with pytest.raises(gz.InputError, match="Another gpzoo run or report is writing"):

@@ -203,3 +203,13 @@ def test_names_of_columns_stay_text_in_the_model_file():
 def test_data_that_admit_no_model_are_refused(x, y, transform, message):
     with pytest.raises(gz.InputError, match=message):
         suggest(x, y, transform)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("period", "name"), [(7, "weekly"), (365.25, "yearly")])
+def test_among_several_seasons_the_strongest_is_also_called_season(period, name):
+    days = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=750)})
+    y = 5 * np.sin(2 * np.pi * np.arange(750) / period) + np.random.default_rng(0).normal(size=750)
+    fit = gz.fit(gz.suggest(days, y).model, days, y, hyper="map", restarts=1)
+    assert {"weekly", "yearly"} <= set(fit.components)
+    np.testing.assert_array_equal(*(fit.predict(days[:9], component=one).mean for one in ("season", name)))

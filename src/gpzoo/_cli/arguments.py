@@ -71,7 +71,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--text", action=_Columns, nargs="+", metavar="COLUMNS", help="columns to take letter for letter, as labels")
 
 
-def _add_data_and_model(parser: argparse.ArgumentParser, transforms: Sequence[str]) -> None:
+def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a CSV, TSV, whitespace, xlsx, Parquet or FASTA file")
     add("--y", required=True, metavar="COLUMN", help="the column to predict")
@@ -79,7 +79,7 @@ def _add_data_and_model(parser: argparse.ArgumentParser, transforms: Sequence[st
     add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen from the data)")
     add("--time", metavar="COLUMN", help="the input that is the time (default: dates, or a column named like time)")
     add("--number", action=_Columns, nargs="+", metavar="COLUMNS", help="plain numbers: not the time, or groups")
-    add("--transform", choices=transforms, help="the scale of y (default: log if a series clearly favours it)")
+    add("--transform", choices=["log", "none"], help="the scale of y (default: log if a series clearly favours it)")
     add = parser.add_argument_group("inference").add_argument
     add("--latent", choices=["exact", "laplace", "ep", "mcmc"], help="default: the likelihood's own")
     add("--solver", type=_solver, help="an exact one by name, or inducing:M or hilbert_space:M")
@@ -153,7 +153,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     report.add_argument("folder", metavar="DIR")
 
     compare = command("compare", "compare empirical and full Bayes on your own file")
-    _add_data_and_model(compare, ["log"])
+    _add_data_and_model(compare)
     compare.add_argument("--out", required=True, metavar="DIR", help="for the report, and the TOML that repeats it")
     _add_workers(compare)
     add = compare.add_argument_group("folds").add_argument
@@ -167,7 +167,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--no-baselines", action="store_false", dest="standard_baselines", help="leave them out")
 
     fit = command("fit", "fit one model to your own file")
-    _add_data_and_model(fit, ["log", "none"])
+    _add_data_and_model(fit)
     fit.add_argument("--hyper", choices=["bayes", "ml2", "map", "loo"], help="default: bayes, or ml2 on large data")
     fit.add_argument("--out", required=True, metavar="FIT.nc", help="where to save the fit")
 

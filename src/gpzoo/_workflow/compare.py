@@ -1,6 +1,5 @@
 """Empirical against full Bayes on the user's own file: write the config of that study, and run it."""
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from gpzoo._workflow.cost import estimate_seconds
 from gpzoo._workflow.default_model import suggest, time_column
 from gpzoo._workflow.editable import write_editable
 from gpzoo._workflow.notes import tell
+from gpzoo._workflow.study.plan import on_scale
 from gpzoo._workflow.tables import load_xy
 from gpzoo._workflow.tables.options import counted, fold_name, quoted
 
@@ -56,7 +56,7 @@ def plan_comparison(
         out: The folder for `compare.toml`, and for `model.py` if the model is chosen from the data.
         x: The columns to predict it from. By default these are all the others.
         model: A name or a file for `zoo.model`. By default `suggest` chooses, in each fold from its training rows.
-        transform: "log" to model the logarithm of y.
+        transform: "log" to model the logarithm of y, or "none" to model y as it is. By default it is as in `suggest`.
         split: "forward", "kfold" or "stratified". By default it is forward if there is a time, and else stratified if
             y holds classes.
         group: In place of `split`, a column whose rows stay in one fold when they share a value.
@@ -101,7 +101,7 @@ def plan_comparison(
             "Each fold makes this choice afresh, from its training rows alone.",
         )
     else:
-        declared = dataclasses.replace(zoo.model(name), transform=transform) if transform else zoo.model(name)
+        declared = on_scale(zoo.model(name), transform)
 
     time = time_column(inputs)
     kind = _kind_of_split(split, group, {"--horizon": horizon, "--season": season}, time, declared)

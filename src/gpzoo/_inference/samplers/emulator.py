@@ -122,7 +122,8 @@ def _run(density: Density, request: Request, emulator: _Emulator, tries: int, rn
 
 
 def _mend(density: Density, request: Request, run: Run, failed: set[str]) -> tuple[Run, str]:
-    if longer := lengthened(density, request, run):
+    # A new emulator is dear, wastes the values so far, and on a hard posterior is often no better.
+    if longer := lengthened(density, request, run, 0.25):
         return longer
     _, tries, (v, _, log_weights), rng, emulator = run.state
     heaviest = v[np.argsort(-log_weights)[: _round_size(density)]]

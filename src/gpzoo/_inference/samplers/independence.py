@@ -62,11 +62,11 @@ def run_chains(
     return _as_run(State(propose, tries, proposals, rng, learnt), request)
 
 
-def lengthened(density: Density, request: Request, run: Run) -> tuple[Run, str] | None:
-    """The chains at twice their length, if the weights are so even that only their number can be at fault."""
+def lengthened(density: Density, request: Request, run: Run, even: float) -> tuple[Run, str] | None:
+    """The chains at twice their length, if the effective share of their groups is at least `even`."""
     state, length = run.state, run.draws["v"].shape[1]
     heights = log_sum(state.proposals.log_weights.reshape(-1, state.tries).T)
-    if effective_size(heights) < 0.7 * len(heights) or length >= 4 * request.draws:
+    if effective_size(heights) < even * len(heights) or length >= 4 * request.draws:
         return None
     more = _weighed(density, state.propose, request.chains * length * state.tries)
     joined = jax.tree.map(lambda *parts: np.concatenate(parts), state.proposals, more)

@@ -45,7 +45,7 @@ def _run(density: Density, request: Request, learnt: Learnt, least_tries: int, r
 
 
 def _mend(density: Density, request: Request, run: Run, failed: set[str]) -> tuple[Run, str]:
-    if longer := lengthened(density, request, run):
+    if longer := lengthened(density, request, run, 0.7):
         return longer
     _, tries, (v, values, _), rng, learnt = run.state
     # The proposals that the chains stuck at join the pool, so that the next proposal covers them.

@@ -65,7 +65,7 @@ def suggest(
     if line and transform is None and likelihood.family == "Gaussian" and _log_is_better(line, likelihood.working):
         transform, likelihood = "log", choose_likelihood(target, order, "log")
         remarks.append(
-            "The evidence favours the log scale, as the swings grow with the level. To model y as it is, give fit "
+            "The evidence favours the log scale, as the swings grow with the level. To model y as it is, give "
             "--transform none, or take the transform out of the model file."
         )
     draft = Draft(inputs, likelihood_arguments=likelihood.arguments)

@@ -66,12 +66,13 @@ def add_time_terms(draft: Draft, line: Timeline, y: Floats, family: str) -> None
     undo = f" If it is an ordinary input, give --number {quoted(line.name)}." if line.unit is None else ""
     reason = f"The time is {where}. The trend has a slope that persists and one that fades; either may be zero.{undo}"
     draft.add("trend", _trend(scales), reason)
+    strongest = line.strongest_season()
     for season in line.seasons:
         steps = season.length / series.step
         name = "season" if len(line.seasons) == 1 else season.word or draft.fresh_name("season", f"{steps:.4g}")
         which = f"A {season.word} season" if season.word else f"A season of {steps:.4g} steps"
         reason = f"{which} may drift in shape, and shrinks to nothing if the data show none."
-        draft.add(name, _season(scales, season, name, season == line.seasons[-1]), reason)
+        draft.add(name, _season(scales, season, name, season == line.seasons[-1], season == strongest), reason)
     for cycle in line.cycles:
         name = "swing" if line.seasons else "season"
         reason = f"The data show a cycle with a period near {cycle.length:.4g}, whose shape may drift."
@@ -96,14 +97,17 @@ def _short(scales: _Scales) -> str:
     return named_sum([level, scales.matern("ripple", 1.5, about(scales.change), about(3 * scales.step))], "short")
 
 
-def _season(scales: _Scales, season: Season, name: str, is_shortest: bool) -> str:
+def _season(scales: _Scales, season: Season, name: str, is_shortest: bool, is_strongest: bool) -> str:
+    """A season's term. Among several, the strongest also holds a part called "season", so that this name selects it."""
+    answers = is_strongest and name != "season"
     period, size, slow = f"{season.length:.15g}", about(0.2 * scales.size, 1.5), rounded(16 * scales.span)
     if scales.is_long and season.length > _MANY_STEPS * scales.step:
         broad = scales.matern(f"{name}_broad", 0.5, size, rounded(4 * scales.span))
         fine = scales.matern(f"{name}_fine", 0.5, size, slow)
         shapes = scales.periodic(f"{name}_cycle", period, "0.7"), scales.periodic(f"{name}_detail", period, "0.06")
-        return named_sum([product(broad, shapes[0]), product(fine, shapes[1])], name)
-    shape = scales.periodic(_shape_name(name), period, about(0.7, 0.75))
+        parts = [product(broad, shapes[0]), product(fine, shapes[1])]
+        return named_sum([named_sum(parts, "season")] if answers else parts, name)
+    shape = scales.periodic("season" if answers else _shape_name(name), period, about(0.7, 0.75))
     if scales.is_long and is_shortest and scales.span > _MANY_CYCLES * season.length:
         lasting = scales.matern(f"{name}_lasting", 0.5, size, slow)
         passing = scales.matern(f"{name}_passing", 0.5, about(0.1 * scales.size, 1.5), about(3 * season.length))

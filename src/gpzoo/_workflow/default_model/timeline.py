@@ -52,6 +52,11 @@ class Timeline:
         counts = [min(most, most_harmonics(self.series, season.length)) for season in self.seasons]
         return [Period(season.length, True, n) for season, n in zip(self.seasons, counts, strict=True)] + self.cycles
 
+    def strongest_season(self) -> Season | None:
+        """The season that alone explains most."""
+        pairs = zip(self.seasons, self.waves(), strict=False)
+        return min(pairs, key=lambda pair: self.series.bic([pair[1]], lags=1))[0] if self.seasons else None
+
     def sizes(self, y: Floats) -> tuple[float, float]:
         """The standard deviation of y, and that of its change over one step once the seasons are taken out."""
         series = Series(self.time, y)

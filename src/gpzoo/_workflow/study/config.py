@@ -253,7 +253,7 @@ def _model(node: Node, methods: tuple[Method, ...]) -> ModelEntry:
     elif "name" not in table:
         raise node.error('a model needs a "name" from the zoo, or the "path" of a .py file.')
     source = named.value if named.of(str).lower().endswith(".py") else named.one_of("model", ["auto", *zoo.models()])
-    transform = table["transform"].one_of("transform", ["log"]) if "transform" in table else None
+    transform = table["transform"].one_of("transform", ["log", "none"]) if "transform" in table else None
     name = Path(source).stem + (f" ({transform})" if transform else "")
     return ModelEntry(
         name=table.get("name", name).of(str) if "path" in table else name,

@@ -104,20 +104,22 @@ class _Planner:
             }
         )
 
-    def _model(self, entry: ModelEntry, x: pd.DataFrame, y: pd.Series) -> GP:
+    def _model(self, entry: ModelEntry, data: Data, rows: Any) -> GP:
         with entry.node.blamed():
             if entry.source == "auto":
                 from gpzoo._workflow.default_model import suggest  # Other studies need not wait for scipy.signal.
 
-                return suggest(x, y, transform=entry.transform).model
+                # A model of logs could not score a held-out value of zero or less.
+                unasked = "none" if data.y.dtype.kind in "if" and data.y.min() <= 0 else None
+                return suggest(data.x.iloc[rows], data.y.iloc[rows], entry.transform or unasked).model
             if entry.source not in self._models:
                 self._models[entry.source] = zoo.model(self.config.model_source(entry.source))
             model = self._models[entry.source]
-            return dataclasses.replace(model, transform=entry.transform) if entry.transform else model
+            return on_scale(model, entry.transform)
 
     def _gp_entrants(self, entry: DataEntry, data: Data, listed: ModelEntry) -> list[Record]:
-        models = [self._model(listed, data.x.iloc[fold.train], data.y.iloc[fold.train]) for fold in data.folds]
-        whole = self._model(listed, data.x, data.y) if self.config.fit_all and data.train_rows is None else None
+        models = [self._model(listed, data, fold.train) for fold in data.folds]
+        whole = self._model(listed, data, slice(None)) if self.config.fit_all and data.train_rows is None else None
         resolved = [_settings(method, models[0], listed.name) for method in listed.methods]
         entrants = []
         for method, settings, variant in zip(listed.methods, resolved, _variants(listed, resolved), strict=True):
@@ -179,6 +181,11 @@ class _Planner:
         key = key_of(VERSION, meaning, rows, seed, cell.forecast, cell.score_draws, file, room)
         self.plan.cells[key] = cell
         return key
+
+
+def on_scale(model: GP, transform: str | None) -> GP:
+    """The model on the scale that was asked for, "log" or "none", or as it is if none was."""
+    return dataclasses.replace(model, transform="log" if transform == "log" else None) if transform else model
 
 
 def _settings(method: Method, model: GP, model_name: str) -> Record:
