@@ -101,7 +101,7 @@ def team(size: int) -> Iterator[Callable[..., Future[Any]]]:
 
     pool = ThreadPoolExecutor(size)
     try:
-        yield functools.partial(pool.submit, work)
+        yield lambda *job: pool.submit(work, *job)
     finally:
         stops[-1].set()
         pool.shutdown(cancel_futures=True)
