@@ -28,7 +28,7 @@ def main():
     runs = {
         "population, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "population", "draws": None}),
         "emulator, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "emulator", "draws": None}),
-        "NUTS, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "nuts", "draws": None}),
+        "NUTS, Gaussian": (REGRESSION, SIMULATIONS, SETTINGS),
         "exact sampler, probit": (PROBIT, SIMULATIONS, {"latent": "mcmc", **SETTINGS}),
         "exact sampler, Poisson": (gz.GP(KERNEL, lk.Poisson(), mean=0), SIMULATIONS, {"latent": "mcmc", **SETTINGS}),
         "wrong on purpose": (REGRESSION, 30, {"sampler": counts_the_data_twice}),
