@@ -3,6 +3,7 @@
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import arviz_plots
 import arviz_stats
@@ -12,6 +13,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import threadpoolctl
+from arviz_stats.base import array_stats
 from oracles import condition, log_marginal, squared_exponential, wave
 from scipy import special, stats
 
@@ -20,7 +22,8 @@ from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 from gpzoo._core.checks import at_most
 from gpzoo._inference.samplers import choose_sampler, emulator, population
-from gpzoo._inference.samplers.density import Cost
+from gpzoo._inference.samplers.density import Cost, Request, Values
+from gpzoo._inference.samplers.independence import run_chains
 from gpzoo._inference.samplers.proposal import Mixture
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.threads import blas_threads
@@ -362,3 +365,21 @@ def test_jitter_is_noise_in_a_prediction():
     with pytest.warns(gz.FitWarning, match="jitter as a share of the noise"):
         fit = gz.fit(model, np.zeros(30), np.ones(30))
     assert fit.predict([0.0]).sd[0] ** 2 == pytest.approx(1e4 * fit.jitter * (1 + 1 / 30), rel=0.01)
+
+
+def test_chains_through_uneven_weights_are_unbiased_and_state_their_real_error():
+    # A standard normal from a shifted proposal, whose weights have a mean square of e.
+    rng, shift = np.random.default_rng(0), np.full(4, 0.5)
+
+    def propose(count):
+        z = rng.normal(size=(count, 4))
+        return z + shift, -(z**2).sum(1) / 2
+
+    density = SimpleNamespace(values=lambda v, careful: Values(0 * v[:, 0], -(v**2).sum(1) / 2, {}))
+    request = Request(4, 250, 0, 0.8, 0, 1, False)
+    draws = np.array([run_chains(density, request, propose, 4, rng, None).draws["v"][..., 0] for _ in range(300)])
+    means = draws.mean((1, 2))
+    assert draws.shape == (300, 4, 250)
+    assert abs(means.mean()) < 4 * stats.sem(means)
+    assert (draws**2).mean() == pytest.approx(1, abs=4 * stats.sem((draws**2).mean((1, 2))))
+    assert 0.0005 < stats.chi2.cdf(((means / array_stats.mcse(draws)) ** 2).sum(), 300) < 0.9995

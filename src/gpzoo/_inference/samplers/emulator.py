@@ -2,7 +2,7 @@
 
 A few hundred gradients teach an interpolant the log posterior (Rasmussen 2003), and it is then frozen. Each proposal
 is picked, by the interpolant's weights, from many cheap candidates. One true value then gives the proposal its
-importance weight, and exact chains run through those (`independence.py`; Naesseth, Lindsten and Schön 2015 show why
+importance weight, and the chains run through those (`independence.py`; Naesseth, Lindsten and Schön 2015 show why
 the weight is proper). A poor interpolant therefore makes the weights uneven and fails a check, and biases nothing.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from gpzoo._core.parameters import Floats
 from gpzoo._inference.samplers.density import Cost, Density, Request, Run, Sampler
-from gpzoo._inference.samplers.independence import lengthened, pick, run_chains, tries_for
+from gpzoo._inference.samplers.independence import lengthened, run_chains, tries_for
 from gpzoo._inference.samplers.interpolant import Design, Interpolant, interpolate
 from gpzoo._inference.samplers.proposal import Mixture, around, effective_size, log_sum, normalised
 from gpzoo._inference.samplers.scouts import with_arms
@@ -114,8 +114,9 @@ def _run(density: Density, request: Request, emulator: _Emulator, tries: int, rn
         v = proposal.draw(rng, count * candidates)
         log_proposal = proposal.log_density(v)
         log_ratios = np.logaddexp(emulator.interpolant.log_density(v) - log_mass - log_proposal, np.log(_DEFENSIVE))
-        chosen, log_means = pick(log_ratios.reshape(count, candidates), rng)
-        rows = candidates * np.arange(count) + chosen
+        groups = log_ratios.reshape(count, candidates)
+        rows = candidates * np.arange(count) + (groups + rng.gumbel(size=groups.shape)).argmax(1)
+        log_means = log_sum(groups.T) - np.log(candidates)
         return v[rows], log_proposal[rows] + log_ratios[rows] - log_means
 
     return run_chains(density, request, propose, tries, rng, emulator)

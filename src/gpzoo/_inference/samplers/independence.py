@@ -1,10 +1,11 @@
-"""Exact Markov chains from independent, weighted proposals.
+"""Chains from independent, weighted proposals.
 
 Since no proposal depends on where a chain is, all of them can be evaluated at once: in batches, in threads or on a
-GPU. They are then dealt into groups. From each group one is picked by weight, and the chain moves there with a chance
-of the group's mean weight over that of the group it last moved to. This is the independence sampler with multiple
-tries (Andrieu, Doucet and Holenstein 2010, section 4.2), and it leaves the posterior unchanged whatever the proposal.
-The mean of all the weights is an unbiased estimate of the evidence.
+GPU. They are then dealt to the chains. A chain visits its own in turn, stays at each for a time in proportion to its
+weight, and is read at equal intervals. Whatever the proposal, this process has the posterior as its stationary
+distribution (Malefaki and Iliopoulos 2008). Metropolis–Hastings would stay for a random time of the same mean, and so
+need about twice the proposals. The chains share nothing, and a heavy point shows in one as a run of equal draws, so
+R-hat and ESS keep their meaning. The mean of all the weights is an unbiased estimate of the evidence.
 """
 
 import math
@@ -18,8 +19,8 @@ from gpzoo._core.parameters import Floats
 from gpzoo._inference.samplers.density import Density, Request, Run, Values
 from gpzoo._inference.samplers.proposal import effective_size, log_sum, normalised
 
-_BURN_IN = 8
-"""The groups that each chain passes through before it keeps a draw, so that it forgets the proposal it began at."""
+_SPARE = 8
+"""Each chain gets proposals for this many more draws than it takes, so that even a very short one has a choice."""
 
 Propose = Callable[[int], tuple[Floats, Floats]]
 """From a count to that many independent points, and the log density that each one's weight divides by."""
@@ -36,7 +37,7 @@ class _Proposals(NamedTuple):
 class State(NamedTuple):
     propose: Propose
     tries: int
-    """The proposals in a group."""
+    """The proposals for each draw."""
     proposals: _Proposals
     rng: np.random.Generator
     learnt: Any
@@ -44,7 +45,7 @@ class State(NamedTuple):
 
 
 def tries_for(efficiency: float, variance: float, most: int) -> int:
-    """The size of a group at which its mean weight has this relative variance, for a proposal of this efficiency."""
+    """How many proposals of this efficiency have a mean weight of this relative variance."""
     return int(np.clip(math.ceil((1 / max(efficiency, 1e-9) - 1) / variance), 1, most))
 
 
@@ -58,12 +59,12 @@ def run_chains(
     density: Density, request: Request, propose: Propose, tries: int, rng: np.random.Generator, learnt: Any
 ) -> Run:
     """Draw and evaluate all the proposals that the chains need, and run the chains through them."""
-    proposals = _weighed(density, propose, request.chains * (request.draws + _BURN_IN) * tries)
+    proposals = _weighed(density, propose, request.chains * (request.draws + _SPARE) * tries)
     return _as_run(State(propose, tries, proposals, rng, learnt), request)
 
 
 def lengthened(density: Density, request: Request, run: Run, even: float) -> tuple[Run, str] | None:
-    """The chains at twice their length, if the effective share of their groups is at least `even`."""
+    """The chains at twice their length, if groups of `tries` proposals have an effective share of `even` or more."""
     state, length = run.state, run.draws["v"].shape[1]
     heights = log_sum(state.proposals.log_weights.reshape(-1, state.tries).T)
     if effective_size(heights) < even * len(heights) or length >= 4 * request.draws:
@@ -73,29 +74,20 @@ def lengthened(density: Density, request: Request, run: Run, even: float) -> tup
     return _as_run(state._replace(proposals=joined), request), f"each chain was run to {2 * length} draws"
 
 
-def pick(log_weights: Floats, rng: np.random.Generator) -> tuple[Any, Floats]:
-    """From each row of groups, the column of one member drawn by weight, and the log of the row's mean weight."""
-    chosen = (log_weights + rng.gumbel(size=log_weights.shape)).argmax(1)
-    return chosen, log_sum(log_weights.T) - np.log(log_weights.shape[1])
-
-
 def _as_run(state: State, request: Request) -> Run:
     """Run the chains through the proposals, which are dealt to them in turn."""
     _, tries, proposals, rng, _ = state
-    chosen, heights = pick(proposals.log_weights.reshape(-1, tries), rng)
-    rows = (tries * np.arange(len(chosen)) + chosen).reshape(-1, request.chains).T
-    heights = np.maximum(heights, -1e300).reshape(-1, request.chains).T
-    places, chances = np.zeros(heights.shape, int), np.ones(heights.shape)
-    for chain, (height, luck) in enumerate(zip(heights.tolist(), rng.random(heights.shape).tolist(), strict=True)):
-        here = 0
-        for step in range(1, len(height)):
-            chances[chain, step] = chance = math.exp(min(height[step] - height[here], 0.0))
-            places[chain, step] = here = step if luck[step] < chance else here
-    kept = np.take_along_axis(rows, places, 1)[:, _BURN_IN:]
+    dealt = np.arange(len(proposals.v)).reshape(-1, request.chains).T
+    length = dealt.shape[1] // tries - _SPARE
+    stays, kept = np.empty(dealt.size), np.empty((request.chains, length), int)
+    for chain, rows in enumerate(dealt):
+        stays[rows] = length * normalised(np.maximum(proposals.log_weights[rows], -1e300))
+        readings = np.arange(length) + rng.random()
+        kept[chain] = rows[np.searchsorted(stays[rows].cumsum()[:-1], readings, side="right")]
     draws = {
         "v": proposals.v[kept],
         "lp": proposals.values.log_posterior[kept],
-        "acceptance_rate": chances[:, _BURN_IN:],
+        "acceptance_rate": 1 / np.maximum(stays[kept], 1),  # The share of the readings at a point that precede a move.
     }
     details = {name: part[kept] for name, part in proposals.values.details.items()}
     return Run(draws, state, proposals.log_weights, details)

@@ -1,7 +1,7 @@
 """The sampler for a posterior whose values are cheap: a short series, or a small table.
 
 It needs no gradients. Populations of a thousand points or so move from the prior to the posterior and teach it a
-proposal (`tempering.py`), which is then frozen and drives exact chains (`independence.py`).
+proposal (`tempering.py`), which is then frozen and drives the chains (`independence.py`).
 """
 
 import numpy as np
