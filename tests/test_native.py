@@ -19,6 +19,7 @@ from gpzoo._native.cholesky import cholesky, invert, lower_cholesky, solve_facto
 from gpzoo._native.distances import distances
 from gpzoo._native.kalman import kalman
 from gpzoo._native.markov import transitions
+from gpzoo._native.posterior_root import routine as posterior_root
 from gpzoo._native.semiseparable import Term
 from gpzoo._native.squared_exponential import squared_exponential
 from gpzoo._native.sweeps import sweeps
@@ -29,6 +30,7 @@ from gpzoo._native.sweeps import sweeps
     [
         cholesky,
         invert,
+        posterior_root,
         toeplitz.inverse,
         toeplitz.innovations,
         pytest.param(kalman(((2, 3), (1,)), gradient=True), marks=pytest.mark.slow),
@@ -42,6 +44,19 @@ def test_a_routines_trial_holds_the_results_of_its_twin(routine):
         found = jax.jit(routine.twin)(*(np.asarray(argument, float) for argument in arguments))
     for result, right in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.where(np.isnan(right), np.nan, np.asarray(result)), right, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("n", [1, 2, 64, 131])
+def test_the_posterior_root_is_the_cholesky_factor_of_the_posterior_covariance(n):
+    rng = np.random.default_rng(n)
+    prior, variance = np.cov(rng.normal(size=(n, 3 * n))).reshape(n, n), np.geomspace(1e-6, 1e12, n)
+    expected = np.linalg.cholesky(np.linalg.inv(np.linalg.inv(prior) + np.diag(1 / variance)))
+    with jax.enable_x64(True):
+        root, pivots = map(np.asarray, posterior_root(jnp.linalg.cholesky(prior), jnp.asarray(variance**-0.5)))
+        failed = np.asarray(posterior_root(jnp.full((n, n), jnp.nan), jnp.ones(n))[1])
+    np.testing.assert_allclose(root, expected, atol=1e-9)
+    assert 2 * np.log(pivots).sum() == pytest.approx(np.linalg.slogdet(np.eye(n) + prior / variance)[1])
+    assert np.isnan(failed.sum())
 
 
 def test_the_native_exponential_is_right_to_rounding_down_to_underflow():
@@ -99,7 +114,7 @@ def test_the_inverse_by_halves_matches_numpy_at_any_size(n):
 @pytest.mark.parametrize("n", [7, 8, 21, 40])
 def test_a_matrix_of_several_panels_matches_numpy_and_fails_in_any_of_them(n, pure, monkeypatch):
     monkeypatch.setenv("GPZOO_PURE_JAX", pure)
-    monkeypatch.setattr("gpzoo._native.cholesky._PANEL", 7)
+    monkeypatch.setattr("gpzoo._native.cholesky.PANEL", 7)
     root, r = np.random.default_rng(n).normal(size=(n, n)), np.arange(float(n))
     matrix = root @ root.T + np.eye(n)
 
@@ -117,7 +132,7 @@ def test_a_matrix_of_several_panels_matches_numpy_and_fails_in_any_of_them(n, pu
 
 
 def test_the_panelled_factor_has_the_derivative_of_the_log_determinant(monkeypatch):
-    monkeypatch.setattr("gpzoo._native.cholesky._PANEL", 4)
+    monkeypatch.setattr("gpzoo._native.cholesky.PANEL", 4)
     root = np.random.default_rng(0).normal(size=(10, 12))
     with jax.enable_x64(True):
         found = jax.jit(jax.grad(lambda a: jnp.log(jnp.diag(lower_cholesky(a @ a.T))).sum()))(root)
@@ -127,7 +142,7 @@ def test_the_panelled_factor_has_the_derivative_of_the_log_determinant(monkeypat
 @pytest.mark.parametrize("route", ["cross-validation", "pure JAX", "whitening", "features", "inducing"])
 def test_no_route_hands_lapack_more_than_a_panel(route, monkeypatch):
     monkeypatch.setenv("GPZOO_PURE_JAX", "1" if route == "pure JAX" else "")
-    monkeypatch.setattr("gpzoo._native.cholesky._PANEL", 9)
+    monkeypatch.setattr("gpzoo._native.cholesky.PANEL", 9)
     x, solver = np.linspace(0, 1, 30), {"features": "features", "inducing": gz.Inducing(12)}.get(route, "dense")
     kernel = k.Polynomial(degree=11) if route == "features" else k.Matern()
     problem = Setup(gz.GP(kernel, mean=0), x, x, "exact", "loo").solved_by(solver).problem

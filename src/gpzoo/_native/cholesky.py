@@ -15,18 +15,19 @@ from gpzoo._native.code import INTEGER, Buffer, Number
 from gpzoo._native.frame import Handler
 
 _LEAF = 16
-_PANEL = 8192
+PANEL = 8192
 """The widest matrix that potrf, lauum and syrk are given. Threaded OpenBLAS can crash in them beyond 15,000."""
 
 
-def _address(name: str) -> int:
+def lapack(name: str) -> int:
+    """The address of one of SciPy's BLAS or LAPACK routines."""
     capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
     signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature(capsule)))
 
 
-def _by_address(code: Handler, *values: Number | int) -> list[Buffer]:
+def by_address(code: Handler, *values: Number | int) -> list[Buffer]:
     """LAPACK reads and writes the low half of each word, which comes first on a little-endian machine."""
     words = code.local(len(values), item=INTEGER)
     for index, value in enumerate(values):
@@ -45,33 +46,33 @@ def _panels(code: Handler, n: Number, matrix: Buffer) -> Iterator[tuple[list[Buf
 
     Each turn gives the counts of columns before D, in it and after it, and the blocks [[beside, D], [corner, below]].
     """
-    for index in code.range((n + _PANEL - 1) / _PANEL):
-        start = index * _PANEL
-        end = (start + _PANEL).at_most(n)
+    for index in code.range((n + PANEL - 1) / PANEL):
+        start = index * PANEL
+        end = (start + PANEL).at_most(n)
         places = (start, start * (n + 1), end, start * n + end)
-        yield _by_address(code, start, end - start, n - end), [matrix.after(place) for place in places]
+        yield by_address(code, start, end - start, n - end), [matrix.after(place) for place in places]
 
 
 def factor_and_solve(code: Handler, n: Number, matrix: Buffer, d: Buffer, r: Buffer) -> None:
     """Overwrite the upper triangle of A with U, where UᵀU = A + D, and r with (A + D)⁻¹ r. Failure gives NaN."""
-    lower, right, plain, transposed, size, one, status = _by_address(code, *b"LRNT", n, 1, 0)
+    lower, right, plain, transposed, size, one, status = by_address(code, *b"LRNT", n, 1, 0)
     (plus, minus), failed = _signs(code), code.variable(0)
     for i in code.range(n):
         matrix[i * (n + 1)] += d[i]
     for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix):
         with code.when(before[0], ">", 0):
-            code.call(_address("dsyrk"), lower, plain, width, before, minus, beside, size, plus, block, size)
+            code.call(lapack("dsyrk"), lower, plain, width, before, minus, beside, size, plus, block, size)
             product = (after, width, before, minus, corner, size, beside, size, plus, below, size)
-            code.call(_address("dgemm"), plain, transposed, *product)
-        code.call(_address("dpotrf"), lower, width, block, size, status)
+            code.call(lapack("dgemm"), plain, transposed, *product)
+        code.call(lapack("dpotrf"), lower, width, block, size, status)
         failed.add(status[0])
         with code.when(after[0], ">", 0):
-            code.call(_address("dtrsm"), right, lower, transposed, plain, after, width, plus, block, size, below, size)
+            code.call(lapack("dtrsm"), right, lower, transposed, plain, after, width, plus, block, size, below, size)
     with code.when(failed, "!=", 0):
         for i in code.range(n):
             matrix[i * (n + 1)] = math.nan
     for way in (plain, transposed):  # potrs would copy the whole triangle twice, for one vector.
-        code.call(_address("dtrsv"), lower, way, plain, size, matrix, size, r, one)
+        code.call(lapack("dtrsv"), lower, way, plain, size, matrix, size, r, one)
 
 
 def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer) -> None:
@@ -79,26 +80,26 @@ def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer) -> N
     blocks. With L = [[A, 0], [B, C]]: invert A, replace B by −C⁻¹ B A⁻¹, and invert C. As a loop, each leaf of that
     recursion completes an A of as many leaves as the greatest power of two in its number.
     """
-    lower, left, right, plain, transposed, size, status = _by_address(code, *b"LLRNT", n, 0)
+    lower, left, right, plain, transposed, size, status = by_address(code, *b"LLRNT", n, 0)
     plus, minus = _signs(code)
     for i in code.range(n):
         pivots[i] = matrix[i * (n + 1)]
     for leaf in code.range((n + _LEAF - 1) / _LEAF):
         start, end, span = leaf * _LEAF, (leaf + 1) * _LEAF, ((leaf + 1) & (-1 - leaf)) * _LEAF
-        side, rows, columns = _by_address(code, (n - start).at_most(_LEAF), (n - end).at_most(span), span)
-        code.call(_address("dtrti2"), lower, plain, side, matrix.after(start * (n + 1)), size, status)
+        side, rows, columns = by_address(code, (n - start).at_most(_LEAF), (n - end).at_most(span), span)
+        code.call(lapack("dtrti2"), lower, plain, side, matrix.after(start * (n + 1)), size, status)
         with code.when(end, "<", n):
             a, b, c = (matrix.after(at) for at in ((end - span) * (n + 1), (end - span) * n + end, end * (n + 1)))
-            code.call(_address("dtrmm"), right, lower, plain, plain, rows, columns, minus, a, size, b, size)
-            code.call(_address("dtrsm"), left, lower, plain, plain, rows, columns, plus, c, size, b, size)
+            code.call(lapack("dtrmm"), right, lower, plain, plain, rows, columns, minus, a, size, b, size)
+            code.call(lapack("dtrsm"), left, lower, plain, plain, rows, columns, plus, c, size, b, size)
     for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix):
         with code.when(before[0], ">", 0):
-            code.call(_address("dtrmm"), left, lower, transposed, plain, width, before, plus, block, size, beside, size)
+            code.call(lapack("dtrmm"), left, lower, transposed, plain, width, before, plus, block, size, beside, size)
             product = (width, before, after, plus, below, size, corner, size, plus, beside, size)
-            code.call(_address("dgemm"), transposed, plain, *product)
-        code.call(_address("dlauum"), lower, width, block, size, status)
+            code.call(lapack("dgemm"), transposed, plain, *product)
+        code.call(lapack("dlauum"), lower, width, block, size, status)
         with code.when(after[0], ">", 0):
-            code.call(_address("dsyrk"), lower, transposed, width, after, plus, below, size, plus, block, size)
+            code.call(lapack("dsyrk"), lower, transposed, width, after, plus, below, size, plus, block, size)
 
 
 def _in_turn(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -125,11 +126,11 @@ def lower_cholesky(matrix: Array) -> Array:
     Every factorisation in JAX that can be large goes through here, so that LAPACK never gets more than a panel. The
     solves and the products that remain, and those of the derivative, are safe at any size.
     """
-    if len(matrix) <= _PANEL:
+    if len(matrix) <= PANEL:
         return _factorise(matrix)
-    first = lower_cholesky(matrix[:_PANEL, :_PANEL])
-    below = solve_lower(first, matrix[_PANEL:, :_PANEL].T).T
-    rest = lower_cholesky(matrix[_PANEL:, _PANEL:] - below @ below.T)
+    first = lower_cholesky(matrix[:PANEL, :PANEL])
+    below = solve_lower(first, matrix[PANEL:, :PANEL].T).T
+    rest = lower_cholesky(matrix[PANEL:, PANEL:] - below @ below.T)
     return jnp.block([[first, jnp.zeros_like(below.T)], [below, rest]])
 
 

@@ -14,7 +14,8 @@ from jax import Array
 from gpzoo._inference.latent.base import Inference, Method, Rows, Sites
 from gpzoo._inference.solvers.base import Predictor, by_row, constant
 from gpzoo._inference.solvers.dense import log_determinant
-from gpzoo._native.cholesky import lower_cholesky, solve_lower
+from gpzoo._native.cholesky import lower_cholesky
+from gpzoo._native.posterior_root import posterior_root, triangular_posterior_root
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._algebra import has_white
 
@@ -58,20 +59,17 @@ class Whitened(NamedTuple):
 
 
 def whiten(method: Method, sites: Sites) -> Whitened:
+    scales = 1 / jnp.sqrt(sites.variance)
     if method.covariance.root is not None and not has_white(method.kernel):
-        lower, jitter = method.covariance.root, jnp.zeros(())
+        (root, pivots), jitter = posterior_root(method.covariance.root, scales), jnp.zeros(())
     else:
         lower, jitter = prior_root(method.kernel, method.rows.x, method.rows.real)
-    # Factorising in reverse order makes A the posterior's own Cholesky factor, which changes least as θ moves.
-    flipped = lower[:, ::-1]
-    scaled = flipped / jnp.sqrt(sites.variance)[:, None]
-    inner = lower_cholesky(scaled.T @ scaled + jnp.eye(lower.shape[1]))
-    root = solve_lower(inner, flipped.T)[::-1].T
+        root, pivots = triangular_posterior_root(lower, scales)
     residual = sites.mean - method.mean
     weighted = residual / by_row(sites.variance, residual)
     shift = root.T @ weighted
     copies = 1 if residual.ndim == 1 else method.likelihood._identified_count(residual.shape[1])
-    log_mass = 0.5 * ((shift**2).sum() - (weighted * residual).sum()) - copies * jnp.log(jnp.diag(inner)).sum()
+    log_mass = 0.5 * ((shift**2).sum() - (weighted * residual).sum()) - copies * jnp.log(pivots).sum()
     return Whitened(method.mean + root @ shift, root, log_mass, sites, jitter)
 
 
