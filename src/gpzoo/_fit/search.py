@@ -57,17 +57,19 @@ def _search(setup: Setup, space: Space, settings: Settings, known: Sequence[Floa
     An approximation that can be fitted to the optimum is, and the search then goes on from there.
     """
     jitters, rounds = (jitter for jitter in _JITTERS if jitter > setup.problem.jitter), 0
+    arrived: dict[int, Floats] = {}
     while True:
         restarts = settings.restarts or usual_restarts(setup)
         if len(known) and not settings.restarts and cost_of(setup).gradient_seconds > _CHEAP_GRADIENT:
             restarts = 1
-        optimiser, rng = Optimiser(setup, space), np.random.default_rng([settings.seed, 0])
+        optimiser, rng = Optimiser(setup, space, arrived), np.random.default_rng([settings.seed, 0])
         optima = optimiser.search(0 if rounds else restarts, dict(settings.init or {}), rng, known)
-        blocked = _is_blocked(optima)
+        blocked, arrived = _is_blocked(optima), {}
         if (blocked or optima[0].inference.error > 1) and (dense := on_dense_solver(setup, "at the optimum")):
             setup = dense
         elif blocked and not setup.method.iterates and (jitter := next(jitters, None)):
             setup = setup.solved_by(setup.asked, jitter, saved=setup.plan.solver.saved())
+            arrived = optimiser.arrived  # Only the starts that were blocked need the whole descent again.
         elif optima and (better := adapted(optimiser, optima[0], rounds)):
             setup = setup.solved_by(setup.asked, float(setup.problem.jitter), saved=better[0])
             known, rounds = [better[1], *(optimum.v for optimum in optima[1:])], rounds + 1

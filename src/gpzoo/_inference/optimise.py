@@ -22,6 +22,8 @@ _CANDIDATES = 6
 _REACH = 12.0
 """Without a prior, a positive parameter is sought within e to this power of its starting scale and the data's."""
 _SAME_VALUE = 0.02
+_LEVEL = 0.02
+"""A descent that ends on a steeper slope than this has not arrived."""
 _WHITE_SLOPE = 0.003
 """In whitened coordinates the slope is the distance to the optimum, in standard deviations."""
 FLAT = 0.1
@@ -63,8 +65,10 @@ def masses(optima: list[Optimum]) -> Floats:
 
 
 class Optimiser:
-    def __init__(self, setup: Setup, space: Space) -> None:
+    def __init__(self, setup: Setup, space: Space, arrived: dict[int, Floats] | None = None) -> None:
         self.setup, self.space = setup, space
+        self.arrived = dict(arrived or {})
+        """The optima that starts have reached, by the start's number. A further search takes each up from there."""
         self._potential = compiled(potential_and_gradient, setup.problem)
         bounded = np.isfinite(space.lower) | np.isfinite(space.upper)
         reach = np.where(bounded, 30.0 if space.prior_weight else _REACH, 1e6)
@@ -115,7 +119,7 @@ class Optimiser:
                 options["gtol"] = _WHITE_SLOPE
                 scipy.optimize.minimize(whitened, 0 * best.v, (best.v, root), "L-BFGS-B", True, options=options)
             if (
-                np.abs(best.gradient if root is None else best.gradient @ root).max() < 0.02
+                np.abs(best.gradient if root is None else best.gradient @ root).max() < _LEVEL
                 or before - best.value < 1e-6
             ):
                 break
@@ -180,9 +184,13 @@ class Optimiser:
         for _ in range(restarts - 1 if first.size else 0):
             drawn = space.unconstrain(draw_theta(setup.learned, setup.layout, rng, _CANDIDATES))
             starts.append(np.clip(drawn, self.low, self.high))
+        starts = [self.arrived[i][None] if i in self.arrived else start for i, start in enumerate(starts)]
         # A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding.
         with blas_threads(None if setup.plan.solver.uses_blas else 1):
             ends = in_threads(self._descend, starts, setup.threads)
+            self.arrived = {
+                i: end.v for i, end in enumerate(ends) if np.isfinite(end.value) and (abs(end.gradient) < _LEVEL).all()
+            }
             if restarts > 1 or not init:  # A lone start of the caller's asks for the optimum near it.
                 ends += self._look_closer(min(ends, key=lambda optimum: optimum.value))
         return self._distinct(ends)
