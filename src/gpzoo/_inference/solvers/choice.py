@@ -12,6 +12,7 @@ from gpzoo._inference.solvers.base import Needs, Plan, Refusal, Request, Solver,
 from gpzoo._inference.solvers.dense import Dense
 from gpzoo._inference.solvers.features import FeatureSpace
 from gpzoo._inference.solvers.grid import Grid
+from gpzoo._inference.solvers.replicates import pooled
 from gpzoo._inference.solvers.state_space import StateSpace
 from gpzoo._inference.solvers.vecchia import Vecchia
 from gpzoo._runtime.memory import require_memory
@@ -43,6 +44,7 @@ def choose(
     request = Request(kernel, x, needs, pad, room)
     if isinstance(asked, str):
         plan = _cheapest(request) if asked == "auto" else _named(request, asked)
+        plan = pooled(plan, request) if isinstance(plan.solver, Dense) else plan
     elif needs.dense_only or (needs.noise_free and not isinstance(asked, Vecchia)):
         raise InputError(f"{asked} cannot be used: {needs.dense_only or 'it needs noise above zero'}.")
     else:

@@ -160,7 +160,7 @@ class Dense(Solver):
     name: ClassVar[str] = "dense"
     is_wide: ClassVar[bool] = True
 
-    def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> DenseCovariance:
+    def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         return DenseCovariance(kernel, x, jitter, differentiable)
 
     @classmethod
