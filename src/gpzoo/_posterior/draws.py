@@ -119,7 +119,7 @@ class Posterior:
 
     def _in_threads(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         shares = [share for share in np.array_split(np.arange(len(items)), thread_count()) if share.size]
-        done = in_threads(lambda share: [function(items[i]) for i in share], shares, self.setup.threads)
+        done = in_threads(lambda share: [function(items[i]) for i in share.tolist()], shares, self.setup.threads)
         return [result for share in done for result in share]
 
     def _first_sites(self, draw: int) -> Sites:

@@ -94,7 +94,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
                 raise NotImplementedError("What a call back to Python computes is not in the program.")
             yield from _pieces([step.primitive.name, numbered(step.invars), numbered(step.outvars), step.params])
         yield from _pieces([numbered(value.outvars), getattr(value, "consts", ())])
-    elif isinstance(value, core.ClosedJaxpr):
+    elif type(value).__name__ == "ClosedJaxpr":  # Newer JAX has merged this class into Jaxpr.
         yield from _pieces([value.jaxpr, value.consts])
     elif isinstance(value, dict):
         yield from _pieces(sorted(value.items()))

@@ -224,7 +224,7 @@ class Kernel(Parametric):
         if kind != "lengthscale" or not x.size:
             return unitless_default(kind)
         varying = np.ptp(x, axis=0) > 0
-        sd, width = column_spread(x), max(varying.sum(), 1)
+        sd, width = column_spread(x), max(int(varying.sum()), 1)
         # Distances grow as √d. A single column usually has more detail than its range suggests.
         shrink = 0.5 if width == 1 else 1.0
         if getattr(self, "ard", False) or shape_of(getattr(self, argument)):

@@ -66,7 +66,7 @@ class Timeline:
         design = np.column_stack([np.ones(len(change)), np.diff(series.waves(self.waves()), axis=0)])
         design = design[:, : max(1, 2 * len(change) // 3)]
         coefficients, _, rank, _ = np.linalg.lstsq(design, change, rcond=1e-3)
-        return spread, float(np.sqrt(((change - design @ coefficients) ** 2).sum() / max(len(change) - rank, 1)))
+        return spread, float(np.sqrt(((change - design @ coefficients) ** 2).sum() / max(len(change) - int(rank), 1)))
 
     def log_odds_of_log(self, y: Floats) -> float:
         """Roughly the log of the evidence for a model of log y over that for a model of y, which must be positive.

@@ -145,4 +145,4 @@ def priority(rows: int, classes: Array | None, rng: np.random.Generator) -> Arra
     if classes is None:
         return order
     members = pd.Series(classes[order]).groupby(classes[order])
-    return order[np.argsort(np.asarray(members.cumcount() / members.transform("size")), kind="stable")]
+    return np.take(order, np.argsort(np.asarray(members.cumcount() / members.transform("size")), kind="stable"))
