@@ -160,6 +160,15 @@ def test_ways_to_infer_the_function_are_tallied_with_all_else_equal():
     assert words(*datasets)[0] == "EP beats Laplace in 2 of 4 comparisons, and loses in 1."
 
 
+def test_a_tally_of_ways_to_infer_the_function_says_when_the_better_score_is_untrusted():
+    laplace = replace(entrant("bayes", 0 * NOISE), latent="laplace")
+    rivals = (replace(entrant("bayes", s + NOISE, untrusted=[0]), latent="mcmc") for s in (0.5, 0.0))
+    assert words(*(dataset(laplace, mcmc, name=str(i)) for i, mcmc in enumerate(rivals)))[0] == (
+        "Neither MCMC nor Laplace wins any of 2 comparisons. "
+        "In 1 the better score comes from fits that cannot be trusted, so neither wins."
+    )
+
+
 def test_the_finding_of_a_large_study_is_a_short_tally():
     shifts = [0.5] * 20 + [-0.5] * 10 + [0.0] * 70
     found = words(*(dataset(POINT, entrant("bayes", s + NOISE), name=f"d{i}") for i, s in enumerate(shifts)))

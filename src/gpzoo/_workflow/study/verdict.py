@@ -169,11 +169,15 @@ def _overall(results: Results) -> list[str]:
     ]
 
 
+def _barred(pairs: list[Contrast]) -> list[str]:
+    barred = sum(pair.verdict == "unsound" for pair in pairs)
+    return [f"In {barred} the better score comes from fits that cannot be trusted, so neither wins."] if barred else []
+
+
 def _tally(main: list[Contrast]) -> list[str]:
     full = [pair for pair in main if pair.winner is pair.second]
     empirical = [pair for pair in main if pair.winner is pair.first]
-    barred = sum(pair.verdict == "unsound" for pair in main)
-    undecided = len(main) - len(full) - len(empirical) - barred
+    undecided = sum(not pair.winner and pair.verdict != "unsound" for pair in main)
     if full or empirical:
         answer = (
             f"Full Bayes predicts better in {len(full) or 'none'} of {len(main)} comparisons{_by(full)}, "
@@ -182,8 +186,7 @@ def _tally(main: list[Contrast]) -> list[str]:
     else:
         answer = f"Neither empirical nor full Bayes predicts clearly better in any of {len(main)} comparisons."
     sentences = [f"In {undecided} the data cannot tell."] if 0 < undecided < len(main) else []
-    if barred:
-        sentences.append(f"In {barred} the better score comes from fits that cannot be trusted, so neither wins.")
+    sentences += _barred(main)
     ranked = full + empirical or main
     largest = max(ranked, key=_rank)
     among = " among those judged by log density" if not largest.set_aside and _by(ranked) else ""
@@ -214,6 +217,7 @@ def _latent_tally(pairs: list[Contrast]) -> list[str]:
             if won or lost
             else f"Neither {LATENT[one]} nor {LATENT[other]} wins any of {of}."
         )
+        sentences += _barred(found)
     return [" ".join(sentences)]
 
 
