@@ -10,22 +10,22 @@ GPZOO_REFERENCE_DATA names the folder with banana.csv, usps_3_vs_5.csv and kin8n
 
 import os
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpyro.distributions import Distribution
 from scipy.special import log_ndtr, logsumexp, ndtr
-from scipy.stats import norm
 from sklearn.datasets import load_digits
 
 import gpzoo as gz
 from gpzoo._workflow.study.splits import priority
 
 OUT = Path(__file__).resolve().parents[1] / "results" / "amplitude_prior.csv"
-PRIORS = [(1.5, 1.0), (1.5, 1.5), (1.5, 2.0), (3.0, 1.0), (3.0, 1.5), (3.0, 2.0), (6.0, 1.0), (6.0, 1.5), (6.0, 2.0)]
-"""Each candidate's median and log-scale."""
-SPANNING = (3.0, 1.75)
 SIZES, REPEATS, TEST_ROWS = (25, 80), 3, 400
+
+Priors = dict[str, Distribution]
 
 
 def tasks() -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -62,37 +62,40 @@ def tasks() -> dict[str, tuple[np.ndarray, np.ndarray]]:
     return {name: (np.asarray(x, float), np.asarray(y, int)) for name, (x, y) in found.items()}
 
 
-def scores(x: np.ndarray, y: np.ndarray, rows: int, seed: int) -> dict[str, float]:
-    """The mean held-out log density under each prior, with the fewest effective draws that any of them had."""
-    order = priority(len(y), y, np.random.default_rng([rows, seed]))
-    train, test = order[:rows], order[rows:][:TEST_ROWS]
-    model = gz.GP(gz.kernels.SquaredExponential(gz.about(*SPANNING), name="f"), gz.likelihoods.Bernoulli(link="probit"))
-    fit = gz.fit(model, x[train], y[train], seed=seed, sampler="emulator")
-    prediction = fit.predict(x[test], draws=1000)
+def scores(fit: gz.Fit, x: np.ndarray, y: np.ndarray, parameter: str, priors: Priors) -> dict[str, float]:
+    """The mean log density of these rows under each prior, with the fewest effective draws that any of them had."""
+    prediction = fit.predict(x, draws=1000)
     mean, variance, _ = prediction._latent(slice(None))
-    log_density = log_ndtr((2 * y[test] - 1) * mean / np.sqrt(1 + variance))
-    logs = np.log(fit._setup.named(fit._posterior.theta[prediction._draws])["f.amplitude"])
+    log_density = log_ndtr((2 * y - 1) * mean / np.sqrt(1 + variance))
+    values = fit._setup.named(fit._posterior.theta[prediction._draws])[parameter]
     found, effective = {}, []
-    for median, scale in PRIORS:
-        weights = norm.logpdf(logs, np.log(median), scale) - norm.logpdf(logs, np.log(SPANNING[0]), SPANNING[1])
+    for name, prior in priors.items():
+        weights = np.array(prior.log_prob(values) - fit.priors[parameter].log_prob(values))
         weights -= logsumexp(weights)
-        found[f"about({median:g}, {scale:g})"] = logsumexp(log_density + weights[:, None], axis=0).mean()
+        found[name] = logsumexp(log_density + weights[:, None], axis=0).mean()
         effective.append(np.exp(-logsumexp(2 * weights)))
-    return {"trusted": fit.trusted, "effective_draws": min(effective), "amplitude": np.exp(np.median(logs)), **found}
+    median = {parameter.split(".")[-1]: np.median(values)}
+    return {"trusted": fit.trusted, "effective_draws": min(effective), **median, **found}
 
 
-def main() -> None:
+def compare(model: gz.GP, parameter: str, priors: Priors, out: Path) -> None:
+    """Print the gain of each prior over the first. The model's own prior on the parameter must span them all."""
     gz.keep_compiled()
     warnings.simplefilter("ignore", gz.FitWarning)
     records = []
-    for seed in range(REPEATS):
-        for name, (x, y) in tasks().items():
-            records += [{"task": name, "rows": rows, "repeat": seed + 1, **scores(x, y, rows, seed)} for rows in SIZES]
-            pd.DataFrame(records).to_csv(OUT, index=False, float_format="%.5g")
-    by_task = pd.DataFrame(records).groupby("task").mean().filter(like="about")
+    for seed, (name, (x, y)), rows in product(range(REPEATS), tasks().items(), SIZES):
+        order = priority(len(y), y, np.random.default_rng([rows, seed]))
+        train, test = order[:rows], order[rows:][:TEST_ROWS]
+        fit = gz.fit(model, x[train], y[train], seed=seed, sampler="emulator")
+        found = scores(fit, x[test], y[test], parameter, priors)
+        records.append({"task": name, "rows": rows, "repeat": seed + 1, **found})
+        pd.DataFrame(records).to_csv(out, index=False, float_format="%.5g")
+    by_task = pd.DataFrame(records).groupby("task")[list(priors)].mean()
     gains = by_task.sub(by_task.iloc[:, 0], axis=0)
     print(pd.concat([gains, gains.agg(["mean", "sem"])]).round(4).to_string())
 
 
 if __name__ == "__main__":
-    main()
+    spanning = gz.kernels.SquaredExponential(gz.about(3.0, 1.75), name="f")
+    candidates = {f"about({m:g}, {scale:g})": gz.about(m, scale) for m, scale in product((1.5, 3, 6), (1, 1.5, 2))}
+    compare(gz.GP(spanning, gz.likelihoods.Bernoulli(link="probit")), "f.amplitude", candidates, OUT)
