@@ -44,6 +44,8 @@ class Likelihood(Parametric):
     _kind: ClassVar[str]
     _amplitude_factor: ClassVar[float] = 1.0
     """The median of a default amplitude, over the spread that `_scales` gives."""
+    _mean_factor: ClassVar[float] = 1.5
+    """The sd of a constant mean's default prior, over the same spread."""
     _extra: ClassVar[tuple[str, float] | None] = None
     """The name of the argument that gives `extra`, and its value when left out.
 
@@ -86,7 +88,8 @@ class Likelihood(Parametric):
         self, given: Any, registry: Registry, centre: float, spread: float, classes: tuple[Any, ...]
     ) -> _Constant:
         """The mean function for a model whose `mean` is a number or a prior, or is left out and so learned."""
-        return _Constant(0.0)._evolve(value=registry.add("mean", given, "real", near(centre, 1.5 * spread)))
+        prior = near(centre, self._mean_factor * spread)
+        return _Constant(0.0)._evolve(value=registry.add("mean", given, "real", prior))
 
     def _groups(self) -> str | int | None:
         """Return the column, if any, each of whose levels has a scale of its own."""
