@@ -14,8 +14,9 @@ import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo._inference.latent.whitening import whiten
 from gpzoo._inference.setup import Setup
+from gpzoo._inference.solvers.dense import Cholesky
 from gpzoo._native import calls, toeplitz
-from gpzoo._native.cholesky import cholesky, invert, lower_cholesky, solve_factored, solve_lower
+from gpzoo._native.cholesky import cholesky, invert, invert_triangle, lower_cholesky, solve_factored, solve_lower
 from gpzoo._native.distances import distances
 from gpzoo._native.kalman import kalman
 from gpzoo._native.markov import transitions
@@ -30,6 +31,7 @@ from gpzoo._native.sweeps import sweeps
     [
         cholesky,
         invert,
+        invert_triangle,
         posterior_root,
         toeplitz.inverse,
         toeplitz.innovations,
@@ -108,6 +110,15 @@ def test_the_inverse_by_halves_matches_numpy_at_any_size(n):
         failed = cholesky(jnp.asarray(-matrix), jnp.zeros(n), jnp.ones(n))[1]
     np.testing.assert_allclose(np.triu(upper), np.triu(np.linalg.inv(matrix + np.eye(n))), atol=1e-12)
     assert np.isnan(np.asarray(failed)).all()
+
+
+@pytest.mark.parametrize("differentiable", [False, True])
+@pytest.mark.parametrize("n", [1, 17, 131])
+def test_the_diagonal_of_the_inverse_matches_numpy(n, differentiable):
+    root = np.random.default_rng(n).normal(size=(n, n))
+    with jax.enable_x64(True):
+        found = jax.jit(lambda matrix: Cholesky(matrix, jnp.ones(n), differentiable).inverse_diagonal())(root @ root.T)
+    np.testing.assert_allclose(found, np.diag(np.linalg.inv(root @ root.T + np.eye(n))), atol=1e-12)
 
 
 @pytest.mark.parametrize("pure", ["", "1"])

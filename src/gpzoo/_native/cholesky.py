@@ -75,15 +75,14 @@ def factor_and_solve(code: Handler, n: Number, matrix: Buffer, d: Buffer, r: Buf
         code.call(lapack("dtrsv"), lower, way, plain, size, matrix, size, r, one)
 
 
-def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer) -> None:
-    """LAPACK's potri, but with the triangle inverted by halves, because OpenBLAS's trtri is slow on its large diagonal
-    blocks. With L = [[A, 0], [B, C]]: invert A, replace B by −C⁻¹ B A⁻¹, and invert C. As a loop, each leaf of that
-    recursion completes an A of as many leaves as the greatest power of two in its number.
+def _invert_triangle(code: Handler, n: Number, matrix: Buffer) -> None:
+    """LAPACK's trtri, but by halves, because OpenBLAS's is slow on its large diagonal blocks.
+
+    With L = [[A, 0], [B, C]]: invert A, replace B by −C⁻¹ B A⁻¹, and invert C. As a loop, each leaf of that recursion
+    completes an A of as many leaves as the greatest power of two in its number.
     """
-    lower, left, right, plain, transposed, size, status = by_address(code, *b"LLRNT", n, 0)
+    lower, left, right, plain, size, status = by_address(code, *b"LLRN", n, 0)
     plus, minus = _signs(code)
-    for i in code.range(n):
-        pivots[i] = matrix[i * (n + 1)]
     for leaf in code.range((n + _LEAF - 1) / _LEAF):
         start, end, span = leaf * _LEAF, (leaf + 1) * _LEAF, ((leaf + 1) & (-1 - leaf)) * _LEAF
         side, rows, columns = by_address(code, (n - start).at_most(_LEAF), (n - end).at_most(span), span)
@@ -92,6 +91,15 @@ def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer) -> N
             a, b, c = (matrix.after(at) for at in ((end - span) * (n + 1), (end - span) * n + end, end * (n + 1)))
             code.call(lapack("dtrmm"), right, lower, plain, plain, rows, columns, minus, a, size, b, size)
             code.call(lapack("dtrsm"), left, lower, plain, plain, rows, columns, plus, c, size, b, size)
+
+
+def invert_factor(code: Handler, n: Number, matrix: Buffer, pivots: Buffer) -> None:
+    """LAPACK's potri, which also keeps the factor's diagonal."""
+    for i in code.range(n):
+        pivots[i] = matrix[i * (n + 1)]
+    _invert_triangle(code, n, matrix)
+    lower, left, plain, transposed, size, status = by_address(code, *b"LLNT", n, 0)
+    plus, _ = _signs(code)
     for (before, width, after), (beside, block, corner, below) in _panels(code, n, matrix):
         with code.when(before[0], ">", 0):
             code.call(lapack("dtrmm"), left, lower, transposed, plain, width, before, plus, block, size, beside, size)
@@ -143,21 +151,27 @@ def _invert_twin(upper: Array) -> tuple[Array, Array]:
     return solve_factored(upper.T, jnp.eye(len(upper))), jnp.diag(upper)
 
 
-def _trial(inverting: bool) -> Trial:
+def _invert_triangle_twin(upper: Array) -> tuple[Array]:
+    return (solve_lower(upper.T, jnp.eye(len(upper))).T,)
+
+
+def _trials() -> dict[str, Trial]:
     n = _LEAF + 3
     root, d = np.random.default_rng(0).normal(size=(n, n)), np.arange(1.0, n + 1)
     matrix, undefined = root @ root.T + np.diag(d), np.tril(np.full((n, n), np.nan), -1)
     upper, inverse = np.linalg.cholesky(matrix).T, np.linalg.inv(matrix)
-    if inverting:
-        return [upper], (inverse + undefined, np.diag(upper))
-    return (root @ root.T, d, root[0]), (upper + undefined, inverse @ root[0])
+    return {
+        "cholesky": ((root @ root.T, d, root[0]), (upper + undefined, inverse @ root[0])),
+        "invert": ([upper], (inverse + undefined, np.diag(upper))),
+        "invert_triangle": ([upper], [np.linalg.inv(upper) + undefined]),
+    }
 
 
 cholesky = Routine(
     "cholesky",
     lambda code: factor_and_solve(code, code.length(0), code.result(0), code.argument(1), code.result(1)),
     _cholesky_twin,
-    lambda: _trial(inverting=False),
+    lambda: _trials()["cholesky"],
     in_place={0: 0, 2: 1},
 )
 """(A, d, r) -> (U, (A + D)⁻¹ r), where UᵀU = A + D. Lower triangles are ignored, and are left undefined."""
@@ -166,7 +180,16 @@ invert = Routine(
     "invert",
     lambda code: invert_factor(code, code.length(0), code.result(0), code.result(1)),
     _invert_twin,
-    lambda: _trial(inverting=True),
+    lambda: _trials()["invert"],
     in_place={0: 0},
 )
 """U -> (the upper triangle of (UᵀU)⁻¹, U's diagonal). Reading the diagonal elsewhere would force a copy of U."""
+
+invert_triangle = Routine(
+    "invert_triangle",
+    lambda code: _invert_triangle(code, code.length(0), code.result(0)),
+    _invert_triangle_twin,
+    lambda: _trials()["invert_triangle"],
+    in_place={0: 0},
+)
+"""U -> (the upper triangle of U⁻¹,). Its rows give the diagonal of (UᵀU)⁻¹, for half the work of `invert`."""

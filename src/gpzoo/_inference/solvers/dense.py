@@ -24,7 +24,7 @@ from gpzoo._inference.solvers.base import (
     gaussian,
     with_gradient,
 )
-from gpzoo._native.cholesky import cholesky, invert, solve_factored, solve_lower
+from gpzoo._native.cholesky import cholesky, invert, invert_triangle, solve_factored, solve_lower
 from gpzoo._native.memory import blank
 from gpzoo._native.squared_exponential import squared_exponential
 from gpzoo.kernels import Kernel
@@ -54,7 +54,8 @@ class Cholesky(Factor):
         return jnp.triu(upper) + jnp.triu(upper, 1).T
 
     def inverse_diagonal(self) -> Array:
-        return jnp.diag((invert.twin if self.differentiable else invert)(self.upper)[0])
+        (root,) = (invert_triangle.twin if self.differentiable else invert_triangle)(self.upper)
+        return (jnp.triu(root) ** 2).sum(1)
 
 
 def solve_all(matrix: Array, variance: Array, r: Array, d: Array) -> tuple[Array, Array, Array]:
