@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, Normal
 from scipy.special import log_ndtr, logsumexp, ndtr
 from sklearn.datasets import load_digits
 
@@ -98,4 +98,6 @@ def compare(model: gz.GP, parameter: str, priors: Priors, out: Path) -> None:
 if __name__ == "__main__":
     spanning = gz.kernels.SquaredExponential(gz.about(3.0, 1.75), name="f")
     candidates = {f"about({m:g}, {scale:g})": gz.about(m, scale) for m, scale in product((1.5, 3, 6), (1, 1.5, 2))}
-    compare(gz.GP(spanning, gz.likelihoods.Bernoulli(link="probit")), "f.amplitude", candidates, OUT)
+    # The intercept keeps the narrowest prior of intercept_prior.py, which takes the amplitude's as settled.
+    model = gz.GP(spanning, gz.likelihoods.Bernoulli(link="probit"), mean=Normal(0.0, 2.25))
+    compare(model, "f.amplitude", candidates, OUT)

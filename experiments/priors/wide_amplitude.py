@@ -1,7 +1,9 @@
-"""The zoo's classifier, with the widest prior on the amplitude that amplitude_prior.py tries."""
+"""The model of narrow_intercept.py, with the widest prior on the amplitude that amplitude_prior.py tries."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import gpzoo as gz
 
-model = replace(gz.zoo.model("classification"), kernel=gz.kernels.SquaredExponential(gz.about(6, 2), name="f"))
+narrow = gz.zoo.model(Path(__file__).with_name("narrow_intercept.py"))
+model = replace(narrow, kernel=gz.kernels.SquaredExponential(gz.about(6, 2), name="f"))
