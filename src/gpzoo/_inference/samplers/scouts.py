@@ -15,9 +15,9 @@ _FIRST_STRIDE = 3.0
 """In posterior standard deviations. A Gaussian has fallen by 4.5 nats there."""
 _STRIDES = 5
 _CLIMBS = 6
-_STILL_HIGH = 3.5
-"""A scout goes on while the ridge is within this many nats of the mode."""
-_WORTH_COVERING = 6.0
+_STILL_HIGH = 8.0
+"""A scout goes on while the ridge is within this many nats of the mode. An arm can be as long as the prior is wide, and
+one that is thirty times as long as the mode is wide holds 1% of the mass even at this depth."""
 _SURPRISE = 5.0
 """A place gets a part of its own if it is this many nats higher than the parts so far make it."""
 
@@ -43,10 +43,10 @@ def _ridges(density: Density, top: float) -> list[tuple[Floats, float]]:
     shapes = np.tile(covariance - lines[:, :, None] * lines[:, None], (2, 1, 1))
     here, found = np.broadcast_to(density.modes.centres[0], strides.shape), []
     for _ in range(_STRIDES):
-        there, values, shapes = _climbed(density, here + strides, shapes, top - _WORTH_COVERING)
-        found += [(v, fall) for v, fall in zip(there, top - values, strict=True) if fall < _WORTH_COVERING]
+        there, values, shapes = _climbed(density, here + strides, shapes, top - _STILL_HIGH)
         if not (high := top - values < _STILL_HIGH).any():
             break
+        found += zip(there[high], top - values[high], strict=True)
         here, strides, shapes = there[high], 1.5 * (there - here)[high], shapes[high]
     return sorted(found, key=lambda place: place[1])
 
