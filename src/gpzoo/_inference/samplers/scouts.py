@@ -41,7 +41,8 @@ def _ridges(density: Density, top: float) -> list[tuple[Floats, float]]:
     strides = _FIRST_STRIDE * np.concatenate([lines, -lines])
     # The covariance given the scout's own coordinate, so that its steps leave that coordinate alone.
     shapes = np.tile(covariance - lines[:, :, None] * lines[:, None], (2, 1, 1))
-    here, found = np.broadcast_to(density.modes.centres[0], strides.shape), []
+    here = np.broadcast_to(density.modes.centres[0], strides.shape)
+    found: list[tuple[Floats, float]] = []
     for _ in range(_STRIDES):
         there, values, shapes = _climbed(density, here + strides, shapes, top - _STILL_HIGH)
         if not (high := top - values < _STILL_HIGH).any():
