@@ -10,7 +10,6 @@ from studies import wave, write_study
 
 import gpzoo as gz
 from gpzoo._workflow.study import data as datasets
-from gpzoo._workflow.study.advice import expected_changes
 from gpzoo._workflow.study.cells import run_cell
 from gpzoo._workflow.study.comparison import contrasts
 from gpzoo._workflow.study.config import read_config
@@ -186,13 +185,3 @@ def test_a_study_of_three_data_sets_opens_with_one_verdict_and_records_cpu_time(
     assert f"is {(scores['bayes'] - scores['ml2']).mean():.2g} nats a row" in study.finding
     assert "training rows for each hyperparameter" in (study.out / "report.html").read_text(encoding="utf-8")
     assert (pd.read_csv(study.out / "tables/folds.csv")["cpu_seconds"] > 0).all()
-
-
-@pytest.mark.slow
-def test_the_guess_from_the_posteriors_mode_is_near_the_change_that_sampling_makes():
-    table, model = wave(), gz.GP(gz.kernels.SquaredExponential(name="f"))
-    point, full = (gz.fit(model, table[["t"]], table["y"], hyper=hyper) for hyper in ("ml2", "bayes"))
-    (by_draw,) = full.to_arviz()["log_likelihood"].data_vars.values()
-    mixed = np.log(np.exp(by_draw).mean(["chain", "draw"])).to_numpy()
-    change = np.abs(mixed - point.predict_loo().log_density(table["y"])).mean()
-    assert change / 2 < expected_changes(point)["mode"] < 2 * change

@@ -30,7 +30,9 @@ def fit_command(arguments: Namespace) -> int:
         warnings.simplefilter("ignore", gz.FitWarning)  # The fit keeps them, and they are printed with it.
         fit = chosen.fit(x, y, hyper=hyper, progress=True, **settings)
     fit.save(out)
-    print(f"{fit}\n\nSaved: {out}")
+    print(f"{fit}\n\nSaved: {out}", flush=True)
+    if hyper == "ml2" and not fit.sampled:
+        say(fit.advise().message)
     return 0
 
 

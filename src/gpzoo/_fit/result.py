@@ -16,7 +16,7 @@ from gpzoo._core.checks import Check
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
 from gpzoo._data.targets import as_series, require_same_order
-from gpzoo._diagnostics import importance, leave_one_out
+from gpzoo._diagnostics import advice, importance, leave_one_out
 from gpzoo._diagnostics.checked_prediction import checked_prediction
 from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
@@ -259,6 +259,17 @@ class Fit:
         theta = draw_theta(setup.learned, setup.layout, rng, sample_count(n, setup.n))
         f = prior.draw_functions(setup.bound, theta, rng)
         return prior.draw_data(setup.bound, theta, f, setup.extra, self.model.transform, rng)
+
+    def advise(self) -> advice.Advice:
+        """Say whether full Bayes is likely to change this empirical-Bayes fit's predictions, without sampling.
+
+        A change need not be a gain.
+
+        Returns:
+            A result that prints as its `message`. Its `change` is how far an approximation to full Bayes moves the
+            training rows' leave-one-out log densities, in nats a row, and `try_full_bayes` is whether that is far.
+        """
+        return advice.advise(self._posterior)
 
     def check_approximation(self, draws: int = 4000, seed: int = 0) -> importance.ApproximationCheck:
         """Check Laplace or EP against the exact posterior by importance sampling, and correct it if Pareto k allows.
