@@ -8,8 +8,9 @@ from typing import Any
 
 import cloudpickle
 
-from gpzoo._core.errors import InputError
+from gpzoo._core.errors import InputError, listing
 from gpzoo._runtime.cache import keep_compiled
+from gpzoo._runtime.identity import code_identity, other_code
 from gpzoo._workflow.study.agenda import Agenda
 from gpzoo._workflow.study.cells import Cell, Outcome, Outcomes, failure, run_cell
 from gpzoo._workflow.study.workers import SHARE_THE_GPU
@@ -21,17 +22,29 @@ _one_at_a_time = threading.Lock()
 
 
 def connect(address: str) -> Any:
-    """Return a client of the Dask scheduler at this address."""
+    """Return a client of the Dask scheduler at this address, or refuse if one of its workers has other code."""
     try:
         from distributed import Client
     except ImportError:
         raise InputError('A scheduler needs Dask: install gpzoo with its "dask" extra, or `distributed`.') from None
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, and give its address."
         ) from None
+
+    # A nested function travels by value, so it runs even where gpzoo is absent, or too old to know its own code.
+    def identity() -> str:
+        from gpzoo._runtime.identity import code_identity
+
+        return code_identity()
+
+    answers = client.run(identity, on_error="return")
+    if others := sorted(worker for worker, answer in answers.items() if answer != code_identity()):
+        client.close()
+        raise other_code(f"The Dask worker at {listing(others)}")
+    return client
 
 
 def _run_on_worker(cell: Cell) -> Outcome:
