@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpzoo import kernels, likelihoods
 from gpzoo._core.errors import InputError
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import as_array, refuse_rows
 from gpzoo._fit import fitting
 from gpzoo._fit.gp import GP
@@ -87,6 +88,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _inputs(self, x: Any, *, reset: bool) -> Any:
         """Check x. Text and dates skip scikit-learn's check, which wants numbers; gpzoo's own then applies."""
+        x = as_pandas(x)
         _refuse_masked(x, "X")
         if isinstance(x, list | tuple | np.ndarray) and np.size(x) and isinstance(np.asarray(x, object).flat[0], str):
             x = np.asarray(x, object)
@@ -101,7 +103,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         _refuse_masked(y, "y")
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+        y = column_or_1d(check_array(as_pandas(y), ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
         check_consistent_length(x, y)
         if len(y) == 1:
             raise InputError(f"{type(self).__name__} was given 1 sample, and needs at least 2.")

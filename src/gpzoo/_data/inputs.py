@@ -10,6 +10,7 @@ import pandas as pd
 
 from gpzoo._core.errors import FitWarning, InputError, listing, unknown
 from gpzoo._core.parameters import Floats
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.time import SECONDS as SECONDS
 from gpzoo._data.time import TimeReading, in_zone, parse_dates
 
@@ -47,6 +48,7 @@ def as_frame(x: Any, *, several_zones: bool = False) -> pd.DataFrame:
 
     A column of dates in several time zones is refused, or with `several_zones` is turned into ISO 8601 text.
     """
+    x = as_pandas(x)
     if isinstance(x, pd.Series | pd.Index):
         x = pd.Series(x).to_frame("x" if x.name is None else x.name)
     elif not isinstance(x, pd.DataFrame):
@@ -242,6 +244,7 @@ class Encoder:
         Dates are put into the time zone of the training rows. Where that takes a guess it warns, and adds the warning
         to `doubts`.
         """
+        x = as_pandas(x)
         frame, trained = as_frame(x, several_zones=True), list(self.frame.columns)
         needed = [name for name in trained if name not in self.unused()]
         by_name = isinstance(x, pd.DataFrame) and trained != _default_names(len(trained))

@@ -8,11 +8,13 @@ import pandas as pd
 
 from gpzoo._core.errors import InputError, listing
 from gpzoo._core.parameters import Floats
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import as_array, refuse_rows
 
 
 def as_series(y: Any, rows: int) -> pd.Series:
     """A copy of y as a named Series of this length, with no value missing or masked."""
+    y = as_pandas(y)
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         y = y.iloc[:, 0]
     if not isinstance(y, pd.Series):

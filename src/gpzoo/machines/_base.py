@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats, Registry
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import Encoder, as_array, as_frame, refuse_rows
 from gpzoo._interop.nested_settings import changed, with_nested
 from gpzoo._runtime.stamps import holds_user_code, require_unchanged, stamped
@@ -128,6 +129,7 @@ def finite(values: Floats) -> Floats:
 
 def rows(x: Any) -> Any:
     """Return x as something that has a length and can be sliced."""
+    x = as_pandas(x)
     if not isinstance(x, pd.DataFrame | pd.Series | list):
         x = as_array(x)
         if x.ndim == 0:
@@ -138,7 +140,7 @@ def rows(x: Any) -> Any:
 
 
 def _column(y: Any, n: int) -> NDArray[Any]:
-    column = as_array(y)
+    column = as_array(as_pandas(y))
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:

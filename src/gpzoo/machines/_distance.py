@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import as_frame, kind_of
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Machine, Supervised, checked_kernel, finite, labels, numbers
@@ -36,7 +37,7 @@ def squared_distance(kernel: Kernel, x1: Any, x2: Any = None) -> Floats:
     if x2 is None or x2 is x1:
         return _from_gram(gram)
     first, second = as_frame(x1), as_frame(x2)
-    if isinstance(x2, pd.DataFrame) and set(first.columns) <= set(second.columns):
+    if isinstance(as_pandas(x2), pd.DataFrame) and set(first.columns) <= set(second.columns):
         second = second[first.columns]
     elif second.shape[1] == first.shape[1] and set(first.columns) != set(second.columns):
         second.columns = first.columns

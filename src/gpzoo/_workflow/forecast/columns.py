@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import InputError, unknown
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import as_frame, kind_of, label
 from gpzoo._workflow.default_model.columns import is_named_like_time
 from gpzoo._workflow.tables.options import fold_name, quoted
@@ -18,10 +19,13 @@ COMPONENT = "component_"
 
 def as_table(table: Any, what: str) -> pd.DataFrame:
     """The table with its rows numbered, and with a named index or an index of dates among its columns."""
+    table = as_pandas(table)
     if isinstance(table, pd.Series):
         table = table.to_frame()
     if not isinstance(table, pd.DataFrame):
-        raise InputError(f"{what.capitalize()} must be a pandas DataFrame, not a {type(table).__name__}.")
+        raise InputError(
+            f"{what.capitalize()} must be a table of pandas, polars or Arrow, not a {type(table).__name__}."
+        )
     if table.empty:
         raise InputError(f"{what.capitalize()} has no rows.")
     if not table.columns.is_unique:
