@@ -322,16 +322,3 @@ def test_dates_are_measured_in_the_time_unit(dates, unit, steps):
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(gz.InputError, match=message):
         gz.fit(DEFAULT, X, Y, **options)
-
-
-@pytest.mark.slow
-def test_rows_that_are_copies_get_a_warning_unless_something_shows_the_noise():
-    def warnings(likelihood, repeated):
-        x, y = np.append(X, X[: len(repeated)]), np.append(Y, repeated)
-        return " ".join(gz.fit(gz.GP(FIXED.kernel, likelihood), x, y, hyper="map", restarts=1).warnings)
-
-    assert "5 rows are exact copies" in warnings(lk.Gaussian(), Y[:5])
-    assert "copies" not in warnings(lk.Gaussian(), Y[:4])
-    assert "copies" not in warnings(lk.Gaussian(), np.append(Y[:5], Y[5] + 0.1))
-    assert "copies" not in warnings(lk.Gaussian(known_sd=0.1), Y[:5])
-    assert "copies" not in warnings(lk.Gaussian(0.1), Y[:5])

@@ -1,4 +1,4 @@
-"""Whether the noise's model suits the data: its basis if it changes, its units, and rows that are copies."""
+"""Whether the noise's model suits the data: its basis if it changes, and its units."""
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,10 @@ from gpzoo._inference.setup import Setup
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.compiling import compiled
 from gpzoo.kernels import Coregion
-from gpzoo.likelihoods import Gaussian, Heteroscedastic
+from gpzoo.likelihoods import Heteroscedastic
 
 _UNLIKE = 10
 """Outputs whose sizes differ by this factor are taken to be in different units."""
-_LEAST_COPIES = 5
-"""Fewer repeats may agree by chance, where y is rounded."""
 
 
 def basis_check(posterior: Posterior) -> list[Check]:
@@ -47,25 +45,6 @@ def noise_notes(setup: Setup) -> list[str]:
                 "outputs. Raise the rank if they may fall into more groups than that."
             )
     return notes
-
-
-def copies_warning(setup: Setup) -> list[str]:
-    """If rows with the same inputs always have the same y, the marginal likelihood grows without bound as the noise
-    vanishes. A fit then either reports almost no noise, or has missed that mode."""
-    if setup.model.likelihood.kind != "real" or "noise" not in setup.entry_names():
-        return []
-    if isinstance(setup.model.likelihood, Gaussian) and setup.extra.any():  # Known errors keep the noise from zero.
-        return []
-    inputs = pd.DataFrame(setup.encoder.matrix())
-    if not inputs.shape[1] or (copies := inputs.duplicated().sum()) < _LEAST_COPIES:
-        return []
-    if inputs.assign(y=setup.y).duplicated().sum() < copies:
-        return []
-    return [
-        f"{copies:,} rows are exact copies of others, in x and in y, and no two rows with the same x differ. The model "
-        "takes that for evidence that there is no noise, so it may fit far too little. If they are the same "
-        "observations entered again, drop them; if y is rounded, give the rounding error as Gaussian(known_sd=...)."
-    ]
 
 
 def units_warning(setup: Setup) -> list[str]:

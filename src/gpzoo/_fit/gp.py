@@ -26,6 +26,9 @@ class GP(Declaration):
         fill_missing: Whether to fill missing inputs, in training and in prediction: a number with the training median,
             and a label with a level of its own. An indicator of each column's gaps gives the filled rows an offset and
             more noise. By default a missing input is refused, unless x came from `read_xy(..., fill_missing=True)`.
+        keep_copies: Whether rows that are exact copies of others, in y and in the inputs that the model reads, count as
+            separate observations. By default a model with anything to learn counts them once, and warns, unless chance
+            explains their agreement, as it often does for counts, classes and rounded values.
 
     Example:
         >>> import gpzoo as gz

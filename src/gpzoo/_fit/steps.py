@@ -11,7 +11,7 @@ from gpzoo._core.parameters import Floats
 from gpzoo._diagnostics import optima as about_optima
 from gpzoo._diagnostics.approximate_solvers import feature_checks
 from gpzoo._diagnostics.jitter import jitter_check
-from gpzoo._diagnostics.noise import basis_check, copies_warning, noise_notes, units_warning
+from gpzoo._diagnostics.noise import basis_check, noise_notes, units_warning
 from gpzoo._fit.record import Record, Remarks
 from gpzoo._fit.reuse import Reuse
 from gpzoo._fit.sampling import sample
@@ -108,7 +108,7 @@ def _judge_posterior(posterior: Posterior) -> Remarks:
     """The remarks that apply however the hyperparameters were inferred."""
     setup = posterior.setup
     checks, notes = jitter_check(posterior) + basis_check(posterior), noise_notes(setup)
-    warnings = ([setup.plan.warning] if setup.plan.warning else []) + units_warning(setup) + copies_warning(setup)
+    warnings = ([setup.plan.warning] if setup.plan.warning else []) + units_warning(setup) + setup.copies_warning()
     if setup.fallback:
         notes.append(f"The dense solver was used, because {setup.fallback}.")
     if not isinstance(setup.asked, str):

@@ -252,9 +252,8 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
     )
     index = pd.Index(labels)
     x = pd.concat(inputs, axis=1).set_axis(index)
-    setup = Setup(
-        model, x, y.set_axis(index), saved["latent"], saved["hyper"], precedent=_unpack_precedent(saved, model, x)
-    )
+    precedent = _unpack_precedent(saved, model, x)
+    setup = Setup(model, x, y.set_axis(index), saved["latent"], saved["hyper"], precedent=precedent, as_given=True)
     arrays = {str(name): variable.values for name, variable in own.data_vars.items()}
     setup = setup.solved_by(rebuild(saved["solver"]), saved["diagonal_jitter"], saved=arrays)
 

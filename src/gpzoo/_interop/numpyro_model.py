@@ -1,5 +1,6 @@
 """A GP as an ordinary NumPyro model."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -10,7 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from gpzoo._core.errors import InputError
+from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, bind, whole_number
 from gpzoo._diagnostics.checked_prediction import checked_prediction
 from gpzoo._inference.latent.whitening import prior_root
@@ -130,6 +131,8 @@ def joint_model(model: Declaration, x: Any, y: Any, latent: str | None, solver: 
     """The NumPyro model that `GP.as_numpyro` returns."""
     _require_64_bits()
     setup = Setup(model, x, y, resolve_latent(model, latent, solver), "bayes")
+    for message in setup.copies_warning():
+        warnings.warn(message, FitWarning, stacklevel=3)
     # The caller's sampler cannot start again with jitter after a failure, so noise-free data get it beforehand.
     setup = setup.solved_by(solver, _NOISE_FREE_JITTER * setup.noise_free, pad=False)
 

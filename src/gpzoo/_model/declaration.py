@@ -23,6 +23,7 @@ class Declaration:
     time_unit: str = "year"
     transform: str | None = None
     fill_missing: bool = False
+    keep_copies: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel):
@@ -35,8 +36,9 @@ class Declaration:
             raise unknown("transform", self.transform, ["log"])
         if self.transform and not isinstance(self.likelihood, Gaussian):
             raise InputError('transform="log" needs a Gaussian likelihood. Gamma and Poisson have a log link already.')
-        if not isinstance(self.fill_missing, bool):
-            raise InputError(f"fill_missing must be True or False, not {self.fill_missing!r}.")
+        for name in ("fill_missing", "keep_copies"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not isinstance(self.mean, _Mean):
             object.__setattr__(self, "mean", checked(self.mean, "real", "The GP's mean", vector=False))
         self.likelihood._check_mean(self.mean)

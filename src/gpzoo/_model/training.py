@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.errors import InputError, listing, unknown
 from gpzoo._core.parameters import Floats, typical
+from gpzoo._data.copies import originals
 from gpzoo._data.inputs import as_frame, refuse_rows
 from gpzoo._data.targets import as_codes, as_numbers, as_series, find_classes, require_same_order
 from gpzoo._model.binding import bind_model
@@ -28,6 +29,7 @@ class Training:
         hyper: The name of the hyperparameter method.
         classes: The labels of y, where they are known beforehand.
         precedent: What an earlier fit decided from its rows. With it, these rows get exactly that fit's model.
+        as_given: Whether to keep every row, as those of a saved fit must be. Otherwise exact copies count once.
     """
 
     def __init__(
@@ -40,14 +42,26 @@ class Training:
         classes: tuple[Any, ...] = (),
         *,
         precedent: Precedent | None = None,
+        as_given: bool = False,
     ) -> None:
         self.model, self.latent, self.hyper = model, latent, hyper
         require_same_order(x, y)
-        self.frame = as_frame(x)
-        self.series = as_series(y, len(self.frame)).set_axis(self.frame.index)
-        self.n = len(self.frame)
-        likelihood = model.likelihood
-        precedent = precedent or Precedent()
+        frame, precedent = as_frame(x), precedent or Precedent()
+        series = as_series(y, len(frame)).set_axis(frame.index)
+        self._take(frame, series, classes, precedent)
+        self.copies = np.zeros(0, int)
+        """The positions, among the rows that were given, of those that were left out as copies of others."""
+        if self.learned and not (as_given or model.keep_copies):
+            read = frame.drop(columns=self.encoder.unused())
+            is_copy = originals(read, series, model.likelihood.kind not in ("real", "positive")) != np.arange(self.n)
+            if is_copy.any():
+                self.copies = np.flatnonzero(is_copy)
+                self._take(frame[~is_copy], series[~is_copy], classes, precedent)
+
+    def _take(self, frame: pd.DataFrame, series: pd.Series, classes: tuple[Any, ...], precedent: Precedent) -> None:
+        """Check and encode these rows, and bind the model to them."""
+        self.frame, self.series, self.n = frame, series, len(frame)
+        model, likelihood = self.model, self.model.likelihood
         self.classes = classes = classes or precedent.classes
         if likelihood.kind in ("binary", "classes") and not classes:
             self.classes = find_classes(self.series, likelihood.kind == "binary")
@@ -68,6 +82,17 @@ class Training:
                 "Use rows of at least two classes; stratified folds see to that."
             )
         self.noise_free = self._check_noise()
+
+    def copies_warning(self) -> list[str]:
+        """A sentence on the rows that were left out as copies, if there are any."""
+        if not len(self.copies):
+            return []
+        return [
+            f"Exact copies of rows, in x and in y, were counted once: the fit has {self.n:,} of the "
+            f"{self.n + len(self.copies):,} rows, and leaves out {listing(self.copies.tolist())} (counted from 0). A "
+            "model would take such agreement for a lack of noise. If they are separate observations, say so with "
+            "gz.GP(..., keep_copies=True)."
+        ]
 
     def _find_scales(self) -> tuple[float, float]:
         """The level and the size of the function that y suggests, from which the default priors are set."""

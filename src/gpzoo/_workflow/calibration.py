@@ -126,7 +126,8 @@ def calibrate(
         theta, f, y = simulator.draw(rng)
         fit_seed, pairs = int(rng.integers(2**31)), {}
         if sampler is None:
-            setup = Setup(model, x, y, latent, "bayes", simulator.classes, precedent=Precedent(choices=bound.choices))
+            precedent = Precedent(choices=bound.choices)
+            setup = Setup(model, x, y, latent, "bayes", simulator.classes, precedent=precedent, as_given=True)
             fit = Fit(*run_steps(setup, Settings(**{"draws": 100, **settings, "seed": fit_seed})))
             draws: Mapping[str, Any] = setup.named(fit._posterior.theta)
             untrusted += not fit.trusted
