@@ -1,4 +1,5 @@
 import ast
+import errno
 import io
 import os
 import signal
@@ -80,7 +81,6 @@ def test_narrow_console_and_closed_pipe_are_quiet():
         ("fit absent.csv --y y --out f.nc", "Cannot read absent.csv"),
         ("fit small.csv --y why --out f.nc", 'Unknown column "why"'),
         ("fit small.csv --y y --out small.csv", "will not overwrite"),
-        ("fit small.csv --y y --out small.csv/f.nc", "Cannot make the folder"),
         ("fit small.csv --y y --model regresion --out f.nc", 'Did you mean "regression"'),
         ("fit small.csv --y y --solver inducing --out f.nc", "inducing:M"),
         ("fit small.csv --y note --x t --latent exact --out f.nc", "does not suit"),
@@ -236,6 +236,20 @@ def test_file_is_replaced_only_while_it_is_unedited(tmp_path):
     path.write_text(edited)
     assert write_editable(path, "a = 4\n") == tmp_path / "model_2.py"
     assert path.read_text() == edited
+
+
+@pytest.mark.usefixtures("small")
+@pytest.mark.parametrize("out", ["small.csv/below/out", "out"], ids=["no folder", "full disk"])
+@pytest.mark.parametrize("command", ["fit small.csv --y y", "compare small.csv --y y --model fixed.py", "run s.toml"])
+def test_a_failed_write_exits_with_status_1_and_names_the_place(gpzoo, monkeypatch, command, out):
+    def full_disk(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    Path("s.toml").write_text('format = 1\ndatasets = [{ name = "nile", rows = 20 }]\nmodels = ["rough_series"]')
+    err = gpzoo(f"{command} --out {out}", status=1)[1]
+    assert Path(out).parts[0] in err.splitlines()[-1].partition("gpzoo: ")[2]
+    assert ("No space left" in err) == (out == "out")
 
 
 def test_error_in_writing_names_the_users_path(tmp_path):

@@ -47,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _drop_output()
         return 141
     except OSError as error:
-        say(f"gpzoo: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        place = f"{error.filename}: " if error.filename else ""
+        say(" ".join([f"gpzoo: {place}{error.strerror or error}.", *getattr(error, "__notes__", [])]))
         _drop_output()
         return 1
     except BaseException:

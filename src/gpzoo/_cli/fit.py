@@ -43,7 +43,8 @@ def _make_room(out: Path) -> None:
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise gz.InputError(f"Cannot make the folder {out.parent}: {error.strerror}. Give another --out.") from error
+        error.add_note(f"The folder {out.parent} cannot be made. Give another --out.")
+        raise
 
 
 def _is_fit(path: Path) -> bool:

@@ -1,4 +1,7 @@
-"""Writing a file so that a reader, or a crash, finds either all of it or the file that was there before."""
+"""Writing a file so that a reader, or a crash, finds either all of it or the file that was there before.
+
+A write that fails raises OSError, and never InputError. That is how the command line knows which status to exit with.
+"""
 
 import os
 import uuid

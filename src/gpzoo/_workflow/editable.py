@@ -4,7 +4,6 @@ import hashlib
 import itertools
 from pathlib import Path
 
-from gpzoo._core.errors import InputError
 from gpzoo._runtime.files import atomic
 
 
@@ -12,10 +11,7 @@ def write_editable(path: Path, text: str) -> Path:
     """Write a file and return its path, which has a number added if the user's own work has this name."""
     names = itertools.chain([path], (path.with_stem(f"{path.stem}_{number}") for number in itertools.count(2)))
     free = next(name for name in names if not name.is_symlink() and (not name.exists() or _is_unedited(name)))
-    try:
-        free.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {free.parent}: {error.strerror}. Give another --out.") from error
+    free.parent.mkdir(parents=True, exist_ok=True)
     with atomic(free) as scratch:
         scratch.write_text(_signed(text), encoding="utf-8")
     return free

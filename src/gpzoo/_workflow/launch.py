@@ -47,6 +47,7 @@ def run(
     Raises:
         InputError: Before any fit, if the config is at fault, or `out` holds another program's file under a name
             that the study needs, or another run or report is writing there.
+        OSError: If a file cannot be written, as on a full disk. The finished fits are kept.
 
     Example:
         >>> import pathlib, tempfile

@@ -29,6 +29,7 @@ def report(folder: str | os.PathLike[str]) -> Path:
 
     Raises:
         InputError: If the folder holds no results, or a run or another report is writing to it.
+        OSError: If a file cannot be written.
 
     Example:
         >>> import pathlib, tempfile

@@ -47,7 +47,8 @@ class Store:
                 f"Another gpzoo run or report is writing to {self.folder}. Wait for it to end, or use another folder."
             ) from None
         except OSError as error:
-            raise InputError(f"Cannot write to {self.folder}: {error.strerror}. Use another folder.") from error
+            error.add_note(f"Nothing can be written to {self.folder}. Use another folder.")
+            raise
         with held:
             self.manifest = self._read_manifest()  # The lock's last holder may have changed it.
             yield
@@ -95,10 +96,8 @@ class Store:
             with atomic(path) as scratch:
                 scratch.write_bytes(content.encode() if isinstance(content, str) else content)
         except OSError as error:
-            raise InputError(
-                f"Cannot write {path}: {error.strerror}. Mend that and give the same command again: "
-                "the finished cells are kept."
-            ) from error
+            error.add_note("Mend that and give the same command again: the finished cells are kept.")
+            raise
         return path
 
     def clear(self, names: Iterable[str]) -> None:
