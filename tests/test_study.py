@@ -2,6 +2,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import time
 
 import jax
@@ -14,6 +15,7 @@ from sklearn.kernel_ridge import KernelRidge
 from studies import FIT_ALL, FIXED, MODEL, wave, write_study
 
 import gpzoo as gz
+from gpzoo._runtime import identity
 from gpzoo._workflow import runner
 from gpzoo._workflow.study.cells import failure
 from gpzoo._workflow.study.results import Results
@@ -100,6 +102,27 @@ def test_only_cells_whose_data_model_or_settings_changed_are_computed_again(tmp_
     assert run(tmp_path, forward, limited, model=FIXED).computed == 3
 
 
+def test_cells_from_other_code_are_computed_again(tmp_path, monkeypatch):
+    package = shutil.copytree(identity._PACKAGE, tmp_path / "gpzoo", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(identity, "_PACKAGE", package)
+
+    def computed():
+        identity.code_identity.cache_clear()
+        try:
+            return run(tmp_path, model=FIXED).computed
+        finally:
+            identity.code_identity.cache_clear()
+
+    assert computed() == 3
+    means = package / "means.py"
+    means.write_bytes(means.read_bytes().replace(b"\n", b"\r\n"))  # As git checks it out on Windows.
+    (package / "_zoo").mkdir(exist_ok=True)
+    (package / "_zoo/model.py").write_text(MODEL)  # As a wheel has it.
+    assert computed() == 0
+    means.write_bytes(means.read_bytes() + b"LEVEL = 1")
+    assert computed() == 3
+
+
 @pytest.mark.slow
 def test_a_damaged_cell_or_fit_is_computed_again(tmp_path):
     study = run(tmp_path, FIT_ALL)
@@ -124,7 +147,7 @@ def test_a_run_resumes_after_a_full_disk(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", until_the_disk_fills)
-        with pytest.raises(gz.InputError, match=r"No space left on device.*same command"):
+        with pytest.raises(OSError, match=r"(?s)No space left on device.*same command"):
             run(tmp_path)
     assert not list(tmp_path.rglob("*.partial"))
     resumed = run(tmp_path)

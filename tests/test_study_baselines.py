@@ -191,9 +191,20 @@ def test_training_rows_that_are_all_alike_predict_that_value(likelihood, time):
         assert np.isfinite(found["log_density"]).all()
 
 
-def test_a_class_that_training_lacks_is_recorded_and_not_raised():
-    found = points(held_out(X[:4], list("abac"), 3), lk.Softmax())
-    assert found["base rate"] == {"error": "the training rows lack a class."}
+def test_a_class_that_training_lacks_has_no_probability():
+    found = points(held_out(X[:4], list("abac"), 3), lk.Softmax())["base rate"]
+    assert (found["log_density"], found["error"], found["information"]) == ([-np.inf], [1], [0])
+    assert found["brier"] == pytest.approx([((2 / 3) ** 2 + (1 / 3) ** 2 + 1) / 2])
+
+
+def test_training_rows_of_one_class_are_recorded_and_not_raised():
+    found = points(held_out(X[:4], list("aaab"), 3), lk.Bernoulli())
+    assert found["base rate"] == {"error": "the training rows have only one class."}
+
+
+def test_a_naive_forecast_of_counts_gives_no_probability_to_other_values():
+    found = points(held_out({"t": QUARTERS}, [*SALES[:11], 2.5, -1, 0], 11, "t"), lk.Poisson())["naive forecast"]
+    assert np.isfinite(found["log_density"]).tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize("time", [None, "t"])

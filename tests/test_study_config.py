@@ -203,14 +203,17 @@ def test_a_model_with_priors_has_one_fingerprint_in_every_process():
     assert len(printed) == 1
 
 
-def test_the_default_model_takes_no_logs_that_a_held_out_zero_would_break(tmp_path):
+def test_the_default_model_takes_logs_unless_it_is_told_not_to_or_has_trained_on_a_zero(tmp_path):
     airline = gz.zoo.dataset("airline")
-    table, forward = airline.x.assign(y=airline.y), ('kind = "kfold"', 'kind = "forward"')
+    table, forward = (
+        airline.x.assign(y=airline.y),
+        ('kind = "kfold"\nfolds = 3', 'kind = "forward"\nfolds = 3\nhorizon = 12'),
+    )
 
     def transforms(model='"auto"'):
-        return {cell.model.transform for cell in cells(tmp_path, forward, ('"smooth.py"', model), table=table)}
+        return [cell.model.transform for cell in cells(tmp_path, forward, ('"smooth.py"', model), table=table)]
 
-    assert "log" in transforms()
-    assert transforms('{ name = "auto", transform = "none" }') == {None}
-    table.loc[143, "y"] = 0
-    assert transforms() == {None}
+    assert transforms() == ["log"] * 3
+    assert transforms('{ name = "auto", transform = "none" }') == [None] * 3
+    table.loc[131, "y"] = 0
+    assert transforms() == ["log", "log", None]

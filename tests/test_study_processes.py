@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,14 +13,19 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from unittest.mock import Mock
 
+import distributed
 import pandas as pd
 import psutil
 import pytest
 from studies import BOTH_METHODS, FIT_ALL, FIXED, wave, write_study
 
 import gpzoo as gz
+from gpzoo._runtime import identity
 from gpzoo._workflow import runner
-from gpzoo._workflow.study import store
+from gpzoo._workflow.study import cluster, store
+from gpzoo._workflow.study.agenda import Agenda
+from gpzoo._workflow.study.config import read_config
+from gpzoo._workflow.study.plan import make_plan
 from gpzoo._workflow.study.workers import Workers
 
 pytestmark = pytest.mark.slow
@@ -133,7 +139,7 @@ def test_busy_workers_are_ended_when_the_manifest_cannot_be_written(tmp_path, mo
 
     config = with_trap(tmp_path, "stall")
     monkeypatch.setattr(store, "atomic", full_disk)
-    with pytest.raises(gz.InputError, match=r"Cannot write .*manifest\.json: No space"):
+    with pytest.raises(OSError, match="No space"):
         gz.run(config, out=tmp_path / "out", jobs=2)
     with pytest.raises(ProcessLookupError):
         os.kill(caught_in(tmp_path), 0)
@@ -249,6 +255,29 @@ def test_a_cluster_finishes_the_study_when_a_worker_is_killed_in_a_cell(tmp_path
     (tmp_path / "trapped.py").write_text(TRAPPED)
     local = gz.run(write_study(tmp_path, WITH_TRAP, model=FIXED), out=tmp_path / "local")
     pd.testing.assert_frame_equal(study.metrics, local.metrics, rtol=1e-8)
+
+
+@pytest.mark.parametrize("too_old", [False, True])
+def test_a_worker_with_other_code_is_refused(tmp_path, monkeypatch, too_old):
+    package = shutil.copytree(identity._PACKAGE, tmp_path / "other/gpzoo", ignore=shutil.ignore_patterns("*.pyc"))
+    if too_old:
+        (package / "_runtime/identity.py").unlink()
+    else:
+        (package / "_core/version.py").write_text(f"VERSION = {gz.__version__!r}")
+    config, environment = write_study(tmp_path), {**os.environ, "PYTHONPATH": str(package.parent)}
+    with ExitStack() as stack:
+        local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        address = stack.enter_context(distributed.LocalCluster(n_workers=0, **local)).scheduler_address
+        client = stack.enter_context(cluster.connect(address))
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny", "--no-dashboard"]
+        command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--local-directory", str(tmp_path)]
+        stack.callback(stack.enter_context(subprocess.Popen(command, env=environment)).kill)
+        # It joins after the first client has checked the cluster, and before the second does.
+        late = cluster.on_cluster(Agenda(make_plan(read_config(config)).cells, store.Store(tmp_path)), client)
+        assert ["not have the same gpzoo code" in outcome.record["error"] for _, outcome in late] == [True] * 3
+        with pytest.raises(gz.InputError, match=r"worker at tcp://127\.0\.0\.1.* not have the same gpzoo code"):
+            gz.run(config, out=tmp_path / "out", scheduler=address)
+    assert not (tmp_path / "out").exists()
 
 
 def test_an_address_where_no_scheduler_answers_is_refused(tmp_path, monkeypatch):

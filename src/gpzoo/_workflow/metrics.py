@@ -32,6 +32,9 @@ def crps(prediction: Predictive, y: Array, *, counts: bool = False) -> Array:
     It integrates the predictive distribution's own F on each side of y. The nodes are spaced as sinh about the
     median, so that they resolve the bulk of a distribution whose tails reach far.
     """
+    if counts and (part := y % 1).any():  # F is level between two counts, so there the score is linear in y.
+        below, above = (crps(prediction, end(y), counts=True) for end in (np.floor, np.ceil))
+        return np.asarray((1 - part) * below + part * above)
     low, first, median, third, high = (prediction.quantile(q) for q in (_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL))
     scale = np.maximum((third - first) / 2, 1.0 if counts else np.finfo(float).tiny)
 
@@ -65,15 +68,17 @@ def _sum_over_counts(f: Callable[[Array], Array], centre: Array, scale: Array, u
     return total
 
 
-def numeric_scores(prediction: Predictive, y: Array, *, counts: bool = False) -> dict[str, Array]:
-    """Row by row: the scores of a prediction of numbers, and the forecast itself."""
+def numeric_scores(
+    prediction: Predictive, y: Array, *, counts: bool = False, log_density: Array | None = None
+) -> dict[str, Array]:
+    """Row by row: the scores of a prediction of numbers, and the forecast itself. The log density may be given."""
     lower, upper = prediction.quantile((1 - LEVEL) / 2), prediction.quantile((1 + LEVEL) / 2)
     return {
         "mean": prediction.mean,
         "median": prediction.quantile(0.5),
         "lower": lower,
         "upper": upper,
-        "log_density": prediction.log_density(y),
+        "log_density": prediction.log_density(y) if log_density is None else log_density,
         "squared_error": (prediction.mean - y) ** 2,
         "crps": crps(prediction, y, counts=counts),
         "covered": ((lower <= y) & (y <= upper)).astype(float),
@@ -99,15 +104,17 @@ def class_scores(probabilities: Array, log_density: Array, truth: Array, base_ra
     """Row by row: the scores of class probabilities, given the index of each row's true class.
 
     The Brier score is (p − y)² for two classes, and the sum of that over the classes for more. Information is the
-    gain in bits over predicting the training rows' class shares (Kuss and Rasmussen 2005).
+    gain in bits over predicting the training rows' class shares (Kuss and Rasmussen 2005). An index of −1 is a class
+    that the training rows lack. Neither they nor the model give it any probability, so nothing is gained on its row.
     """
-    squares = ((probabilities - np.eye(probabilities.shape[1])[truth]) ** 2).sum(axis=1)
+    is_new = truth < 0
+    squares = ((probabilities - (truth[:, None] == np.arange(probabilities.shape[1]))) ** 2).sum(axis=1) + is_new
     return {
         "log_density": log_density,
         "error": (probabilities.argmax(axis=1) != truth).astype(float),
         "brier": squares / 2 if probabilities.shape[1] == 2 else squares,
         "confidence": probabilities.max(axis=1),
-        "information": (log_density - np.log(base_rates[truth])) / np.log(2),
+        "information": np.where(is_new, 0.0, log_density - np.log(base_rates[truth])) / np.log(2),
     }
 
 

@@ -141,7 +141,7 @@ def held_out(data: DatasetResults) -> list[tuple[str, list[Picture]]]:
     if numeric:
         caption = "Predictions for the held-out rows, with 95% intervals, against the observations."
         return [(caption, [_against_truth(data, entrant) for entrant in numeric])]
-    if entrants:
+    if entrants := [entrant for entrant in entrants if entrant.has("confidence")]:
         caption = "Calibration: how often the predicted class is right, against the probability given to it."
         return [(caption + " Larger marks hold more rows.", [_reliability(data, entrants)])]
     return []

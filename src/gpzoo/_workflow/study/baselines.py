@@ -25,38 +25,52 @@ from gpzoo._workflow.study.store import Record
 from gpzoo.likelihoods import Binomial
 
 _Scores = dict[str, Array]
+_Scorer = Callable[[Fold], _Scores]
 
 
-def standard_baselines(data: Data, model: GP) -> list[Record]:
-    """Each baseline's name, definition and scores by fold. They take y for the kind of thing that the model does."""
-    likelihood = model.likelihood
+def standard_baselines(data: Data, *models: GP) -> list[Record]:
+    """Each baseline's name, definition and scores by fold, given a model for each fold.
+
+    In a fold they take y for the kind of thing that its own model does, since another fold's has seen its held-out y.
+    """
     try:
         frame = as_frame(data.x)
-        target = _Target(data.y, likelihood._extras(frame), model)
-    except InputError:  # The model's own cells report it.
+        by_source = {model.likelihood._source(): model.likelihood for model in models}
+        extras = {source: likelihood._extras(frame) for source, likelihood in by_source.items()}
+    except InputError:  # The models' own cells report it.
         return []
-    source = likelihood._source()
-    inputs = frame.drop(columns=[source] if isinstance(source, str) else [])
-    mean_name, linear_name, definition = target.names()
-    constant = (mean_name, "The same prediction for every row.", partial(target.regress, inputs.iloc[:, :0]))
-    chosen: list[tuple[str, str, Callable[[Fold], _Scores]]] = [constant]
-    if (line := data.timeline) and not target.has_classes:
-        each = f", for each {' and '.join(line.keys)}" if line.keys else ""
-        chosen.insert(0, ("naive forecast", f"The last value{each}.", partial(target.repeat, data, False)))
-        if line.season:
-            definition = f"The last value at the same point of a season of {line.season} steps{each}."
-            chosen[1] = ("seasonal naive forecast", definition, partial(target.repeat, data, True))
-    elif linear.design(inputs, data.folds[0])[0].size:
-        chosen.append((linear_name, definition, partial(target.regress, inputs)))
+    inputs = frame.drop(columns=[source for source in extras if isinstance(source, str)])
+    regresses = bool(linear.design(inputs, data.folds[0])[0].size)
+    folds = []
     # Threaded BLAS can round differently, and the results must not depend on the cores.
     with threadpool_limits(1, user_api="blas"), np.errstate(all="ignore"):
-        return [
-            {"model": name, "definition": text, "folds": [_record(score, fold, target) for fold in data.folds]}
-            for name, text, score in chosen
-        ]
+        for fold, model in zip(data.folds, models, strict=True):
+            target = _Target(data.y, extras[model.likelihood._source()], model)
+            chosen = _choose(data, inputs if regresses else None, target)
+            folds.append([(name, text, _record(score, fold, target)) for name, text, score in chosen])
+    baselines = []
+    for alike in zip(*folds, strict=False):
+        names, texts, records = zip(*alike, strict=True)
+        name, text = " or ".join(dict.fromkeys(names)), " Or, in other folds: ".join(dict.fromkeys(texts))
+        baselines.append({"model": name, "definition": text, "folds": list(records)})
+    return baselines
 
 
-def _record(score: Callable[[Fold], _Scores], fold: Fold, target: "_Target") -> Record:
+def _choose(data: Data, inputs: pd.DataFrame | None, target: "_Target") -> list[tuple[str, str, _Scorer]]:
+    """The name, definition and scorer of each baseline for this kind of y. `inputs` are None if none can be used."""
+    mean_name, linear_name, definition = target.names()
+    constant = (mean_name, "The same prediction for every row.", partial(target.regress, data.x.iloc[:, :0]))
+    if (line := data.timeline) and not target.has_classes:
+        each = f", for each {' and '.join(line.keys)}" if line.keys else ""
+        naive = ("naive forecast", f"The last value{each}.", partial(target.repeat, data, False))
+        if not line.season:
+            return [naive, constant]
+        definition = f"The last value at the same point of a season of {line.season} steps{each}."
+        return [naive, ("seasonal naive forecast", definition, partial(target.repeat, data, True))]
+    return [constant] if inputs is None else [constant, (linear_name, definition, partial(target.regress, inputs))]
+
+
+def _record(score: _Scorer, fold: Fold, target: "_Target") -> Record:
     try:
         points = score(fold)
     except (ArithmeticError, ValueError) as error:  # A baseline must never stop a study.
@@ -104,11 +118,12 @@ class _Target:
     def _classify(self, x: Array, new: Array, fold: Fold) -> _Scores:
         codes, classes = pd.factorize(self.y.iloc[fold.train], sort=True)
         truth = classes.get_indexer(self.y.iloc[fold.test])
-        if len(classes) < 2 or (truth < 0).any():
-            raise InputError("the training rows lack a class.")
+        if len(classes) < 2:
+            raise InputError("the training rows have only one class.")
         counts = np.eye(len(classes))[codes]
         logs = linear.logistic(x, counts, new)
-        return metrics.class_scores(np.exp(logs), logs[np.arange(len(truth)), truth], truth, counts.mean(axis=0))
+        log_density = np.where(truth < 0, -np.inf, logs[np.arange(len(truth)), truth])
+        return metrics.class_scores(np.exp(logs), log_density, truth, counts.mean(axis=0))
 
     def _count(self, x: Array, y: Array, new: Array, fold: Fold) -> "_Scipy":
         seen, extra = self.extra[fold.train], self.extra[fold.test]
@@ -181,4 +196,4 @@ class _RoundedNormal(_Normal):
         low, high = np.where(y > 0, y - 0.5 - self.mean, -np.inf) / self.sd, (y + 0.5 - self.mean) / self.sd
         # Φ loses its digits in the upper tail, so an interval there is mirrored.
         low, high = special.log_ndtr(np.where(low > 0, [-high, -low], [low, high]))
-        return np.asarray(high + np.log(-np.expm1(low - high)))
+        return np.where((y >= 0) & (y % 1 == 0) & (high > -np.inf), high + np.log(-np.expm1(low - high)), -np.inf)

@@ -5,7 +5,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Generator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpzoo._core.errors import FitWarning, InputError
-from gpzoo._core.version import VERSION
+from gpzoo._core.errors import FitWarning, InputError, listing
 from gpzoo._data.filling import asks_for_filling, with_gaps_filled
-from gpzoo._data.inputs import as_frame
+from gpzoo._data.inputs import as_frame, label
 from gpzoo._fit.gp import GP
 from gpzoo._fit.result import Fit
 from gpzoo._fit.reuse import Guide, Reuse
@@ -24,7 +23,9 @@ from gpzoo._fit.scales import with_log_scale
 from gpzoo._fit.settings import Settings
 from gpzoo._fit.steps import run_steps
 from gpzoo._inference.setup import Setup
+from gpzoo._posterior.averaged import _is_possible
 from gpzoo._posterior.prediction import Prediction
+from gpzoo._runtime.identity import code_identity, require_same_code
 from gpzoo._runtime.threads import blas_threads
 from gpzoo._workflow import metrics
 from gpzoo._workflow.metrics import Array
@@ -63,7 +64,8 @@ class Cell:
     """Whether to record how much this point estimate expects full Bayes to change its predictions."""
     alone: bool = True
     """Whether it has its process to itself, and so can tell its CPU time, which other programs do not lengthen."""
-    version: str = VERSION
+    code: str = field(default_factory=code_identity)
+    """The code that planned this cell, and the only code that may run it."""
 
     @property
     def samples(self) -> bool:
@@ -93,8 +95,7 @@ def run_cell(cell: Cell) -> Outcome:
     # A sampler magnifies the rounding by which threaded BLAS differs, and results must not depend on the jobs.
     threads = 1 if cell.samples or cell.is_light else None
     try:
-        if cell.version != VERSION:
-            raise InputError(f"The worker has gpzoo {VERSION}. Install {cell.version} there.")
+        require_same_code(cell.code)
         with warnings.catch_warnings(), blas_threads(threads):
             warnings.simplefilter("ignore", FitWarning)  # The record keeps them.
             return _run_gp(cell) if isinstance(cell.model, GP) else Outcome(_run_baseline(cell))
@@ -147,10 +148,17 @@ def _run_gp(cell: Cell) -> Outcome:
         return Outcome(record, _saved(fit))
     x, y = cell.test
     prediction = fit.predict(x, draws=cell.score_draws)
+    possible = _possible(prediction, y)
     if cell.forecast and isinstance(fit.model.likelihood, Gaussian):
         prediction._keep_joint()
-        record["joint_log_density"] = float(prediction.joint_log_density(y))
-    record["points"] = _listed(_scores(fit, prediction, y))
+        record["joint_log_density"] = float(prediction.joint_log_density(y)) if possible.all() else -np.inf
+    record["points"] = _listed(_scores(fit, prediction, y, possible))
+    if not possible.all():
+        record["impossible"] = [label(value) for value in y[~possible]]
+        record["warnings"].append(
+            f"The model cannot score {listing(record['impossible'])} among the held-out values, as it gives that no "
+            "probability. The log density there is −∞."
+        )
     record["warnings"] += prediction.warnings
     return Outcome(record)
 
@@ -161,11 +169,21 @@ def _saved(fit: Fit) -> bytes:
         return Path(scratch, "fit.nc").read_bytes()
 
 
-def _scores(fit: Fit, prediction: Prediction, y: pd.Series) -> dict[str, Array]:
-    kind = fit.model.likelihood.kind
-    if kind not in ("binary", "classes"):
-        return metrics.numeric_scores(prediction, y.to_numpy(float), counts=kind == "count")
-    log_density = prediction.log_density(y)
+def _possible(prediction: Prediction, y: pd.Series) -> Array:
+    """Which of these values the model could have produced. A model of logs cannot give a zero, for one."""
+    if prediction.classes:
+        return np.asarray(y.isin(prediction.classes))
+    parts = getattr(prediction, "_parts", [prediction])
+    return np.asarray(np.any([_is_possible(part, y.to_numpy(float)) for part in parts], axis=0))
+
+
+def _scores(fit: Fit, prediction: Prediction, y: pd.Series, possible: Array) -> dict[str, Array]:
+    """The scores of each row. `Prediction` refuses a value that is not `possible`, whose log density is −∞."""
+    stand_in = prediction.classes[0] if prediction.classes else 1
+    log_density = np.where(possible, prediction.log_density(y.where(possible, stand_in)), -np.inf)
+    if not prediction.classes:
+        counts = fit.model.likelihood.kind == "count"
+        return metrics.numeric_scores(prediction, y.to_numpy(float), counts=counts, log_density=log_density)
     classes = pd.Index(list(prediction.classes))
     base_rates = np.bincount(classes.get_indexer(fit.y), minlength=len(classes)) / len(fit.y)
     return metrics.class_scores(prediction.probabilities, log_density, classes.get_indexer(y), base_rates)

@@ -57,8 +57,15 @@ def on_cluster(agenda: Agenda, client: Any) -> Outcomes:
     """A cell carries its data out and its fit back, and Dask runs it again elsewhere if its worker dies."""
     from distributed import as_completed
 
+    code, refusal = code_identity(), other_code("A worker")
+
     # Sealed as bytes, so that the scheduler needs no gpzoo, and a worker imports JAX outside its event loop.
     def gpzoo_cell(sealed: bytes) -> Any:
+        try:  # This worker may have joined since `connect`, with a gpzoo that is too old to know its own code.
+            from gpzoo._runtime.identity import require_same_code
+        except ImportError:
+            raise refusal from None
+        require_same_code(code)
         os.environ.setdefault(*SHARE_THE_GPU)
         return pickle.loads(sealed)()
 

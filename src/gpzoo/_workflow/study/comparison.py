@@ -189,7 +189,11 @@ def leader(data: DatasetResults) -> Entrant | None:
     score = common_score(sound)
     if not sound or score is None:
         return None
-    return max(sound, key=lambda entrant: entrant.points(score).mean() * (1 if score == "log_density" else -1))
+    # One held-out value that no model allows leaves them all level in log density, at −∞.
+    scores = [score, *(other for other in _LIGHT_TAILED if all(entrant.has(other) for entrant in sound))]
+    return max(
+        sound, key=lambda entrant: [entrant.points(s).mean() * (1 if s == "log_density" else -1) for s in scores]
+    )
 
 
 def contrasts(data: DatasetResults) -> list[Contrast]:

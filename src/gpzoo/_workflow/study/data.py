@@ -277,7 +277,9 @@ def _split(entry: DataEntry, x: pd.DataFrame, y: pd.Series, about: dict[str, Any
         if split.kind == "forward":
             order = np.argsort(_steps(_time(entry, x)), kind="stable")[::-1]
         else:
-            order = splits.priority(len(y), _classes(y), np.random.default_rng([seed, _SUBSAMPLE]))
+            # Where the user has fixed the folds, the classes of the held-out rows must not choose the training rows.
+            classes = None if split.kind in ("column", "file") else _classes(y)
+            order = splits.priority(len(y), classes, np.random.default_rng([seed, _SUBSAMPLE]))
         kept = np.sort(order[: entry.rows])
         x, y = x.iloc[kept], y.iloc[kept]
     positions, x, y = y.index.to_numpy(), x.reset_index(drop=True), y.reset_index(drop=True)

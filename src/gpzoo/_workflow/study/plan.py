@@ -12,7 +12,6 @@ import pandas as pd
 
 from gpzoo import kernels, machines, zoo
 from gpzoo._core.errors import FitWarning, InputError, unknown
-from gpzoo._core.version import VERSION
 from gpzoo._data.filling import with_gaps_filled
 from gpzoo._data.inputs import as_frame
 from gpzoo._fit.gp import GP
@@ -45,8 +44,8 @@ class Plan:
     data: list[Data] = field(default_factory=list)
     datasets: list[Record] = field(default_factory=list)
     seeds: dict[str, int] = field(default_factory=dict)
-    baselines_for: dict[Data, GP] = field(default_factory=dict)
-    """The data sets that get the standard baselines, each with the model that says what kind of y it has."""
+    baselines_for: dict[Data, list[GP]] = field(default_factory=dict)
+    """The data sets that get the standard baselines, each with the models that say what kind of y each fold has."""
 
     def described(self) -> tuple[list[Record], dict[str, Record]]:
         """The entries with their hashes, and by key the layouts with their baselines. No cell waits for these."""
@@ -56,7 +55,7 @@ class Plan:
         for entry, data in zip(self.datasets, self.data, strict=True):
             layout = data.layout()
             if data in self.baselines_for:
-                layout["baselines"] = standard_baselines(data, self.baselines_for[data])
+                layout["baselines"] = standard_baselines(data, *self.baselines_for[data])
             layouts[key := key_of(layout)] = layout
             entries.append({**entry, "sha256": digest(data.x, data.y), "layout": key})
         return entries, layouts
@@ -98,7 +97,7 @@ class _Planner:
         entrants += [self._baseline_entrant(entry, data, baseline) for baseline in entry.baselines]
         self.plan.data.append(data)
         if entry.standard_baselines:
-            self.plan.baselines_for[data] = self.plan.cells[entrants[0]["folds"][-1]].model
+            self.plan.baselines_for[data] = [self.plan.cells[key].model for key in entrants[0]["folds"]]
         self.plan.datasets.append(
             {
                 "name": data.name,
@@ -125,9 +124,7 @@ class _Planner:
             if entry.source == "auto":
                 from gpzoo._workflow.default_model import suggest  # Other studies need not wait for scipy.signal.
 
-                # A model of logs could not score a held-out value of zero or less.
-                unasked = "none" if data.y.dtype.kind in "if" and data.y.min() <= 0 else None
-                found = suggest(data.x.iloc[fold.train], data.y.iloc[fold.train], entry.transform or unasked)
+                found = suggest(data.x.iloc[fold.train], data.y.iloc[fold.train], entry.transform)
                 return _Chosen(found.model, found.log_model)
             if entry.source not in self._models:
                 self._models[entry.source] = zoo.model(self.config.model_source(entry.source))
@@ -197,7 +194,7 @@ class _Planner:
             cell = dataclasses.replace(cell, test=test, forecast=data.forecast, score_draws=self.config.score_draws)
             cell = dataclasses.replace(cell, advises=self.config.advice and settings.get("hyper") == "ml2")
         rows = quick_digest(cell.x, cell.y, *(cell.test or ()))
-        key = key_of(VERSION, meaning, rows, seed, cell.forecast, cell.score_draws, file, room, cell.advises)
+        key = key_of(cell.code, meaning, rows, seed, cell.forecast, cell.score_draws, file, room, cell.advises)
         self.plan.cells[key] = cell
         return key
 
@@ -208,10 +205,8 @@ def _forecaster(data: Data, fold: Fold) -> _Chosen:
 
     assert data.time is not None
     x, y = (part.iloc[fold.train].reset_index(drop=True) for part in (data.x, data.y))
-    # Neither logs nor counts could score a held-out value that is out of their range.
-    least = data.y.iloc[fold.test].min()
-    period, negative = None if data.season is None else [data.season], bool(least < 0 or least == 0 < y.min())
-    found = candidates(as_frame(x), y, str(data.time.name), {}, period, negative)
+    period = None if data.season is None else [data.season]
+    found = candidates(as_frame(x), y, str(data.time.name), {}, period, negative=False)
     return _Chosen(*(found[scale].model for scale in ("plain", "log") if scale in found))
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from gpzoo._core.version import VERSION
+from gpzoo._runtime.identity import code_identity
 
 _PACKAGES = ("jax", "jaxlib", "numpyro", "numpy", "scipy", "pandas", "xarray", "arviz-stats", "arviz-plots")
 
 
 def versions() -> dict[str, str]:
     found = {name: metadata.version(name) for name in _PACKAGES}
-    return {"gpzoo": VERSION, "python": platform.python_version(), **found}
+    return {"gpzoo": VERSION, "gpzoo source": code_identity(), "python": platform.python_version(), **found}
 
 
 def git_state(folder: Path) -> dict[str, Any] | None:

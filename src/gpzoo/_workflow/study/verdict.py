@@ -42,7 +42,8 @@ def finding(results: Results) -> list[str]:
                 answer = _where(data, results, answer)
                 paragraphs += [f"{answer} {detail}".strip()] if paragraphs else [answer, detail]
         paragraphs.append(_set_aside([pair for pair in everything if len(main) > 1 or not pair.is_main]))
-    return [paragraph for paragraph in [*paragraphs, *_baselines(results), _trust(results)] if paragraph]
+    paragraphs += [*_baselines(results), _copies(results), _impossible(results), _trust(results)]
+    return [paragraph for paragraph in paragraphs if paragraph]
 
 
 def capital(text: str) -> str:
@@ -308,7 +309,8 @@ def _hardest(pairs: list[Contrast]) -> list[Contrast]:
     """For each GP, its contrast with the worst outcome, and of several such the one with the best baseline."""
 
     def difficulty(pair: Contrast) -> tuple[int, float]:
-        return _standing(pair)[0], pair.first.points("crps" if pair.first.has("crps") else "brier").mean()
+        loss = next((pair.first.points(score).mean() for score in ("crps", "brier") if pair.first.has(score)), 0.0)
+        return _standing(pair)[0], loss
 
     models = dict.fromkeys(pair.second for pair in pairs)
     return [min((pair for pair in pairs if pair.second is model), key=difficulty) for model in models]
@@ -350,6 +352,32 @@ def _errors(pair: Contrast) -> str:
         if metric in ours and metric in theirs:
             return f". Its {name} is {ours[metric]:{digits}}, against {theirs[metric]:{digits}}"
     return ""
+
+
+def _copies(results: Results) -> str:
+    found = {data.about["family"]: data.about["copies"] for data in results.datasets if data.about.get("copies")}
+    if not found:
+        return ""
+    where = listing([f"{count(number, 'row')} in {name}" for name, number in found.items()], 3)
+    return f"Exact copies of other rows count once, so that none is both trained on and held out: {where}."
+
+
+def _impossible(results: Results) -> str:
+    """Say which folds hold a value that their model cannot give, such as a zero under logs or a new class."""
+    places: dict[str, list[str]] = {}
+    for data in results.datasets:
+        for entrant in data.entrants:
+            for j, record in entrant.done.items():
+                if "impossible" in record:
+                    fold = f"the series {data.series[j]}" if data.series else f"fold {j + 1}"
+                    places.setdefault(f"{fold} of {data.name}", []).extend(record["impossible"])
+    if not places:
+        return ""
+    values = list(dict.fromkeys(value for found in places.values() for value in found))
+    return (
+        f"In {listing(list(places), 3)}, a model cannot score a held-out value ({listing(values, 3)}), as it gives "
+        "that no probability. Its log density there is −∞, and its other scores count the value as usual."
+    )
 
 
 def _trust(results: Results) -> str:
