@@ -16,6 +16,7 @@ from gpzoo._workflow.calibration import simulate
 from gpzoo._workflow.metrics import Array
 from gpzoo._workflow.study import splits
 from gpzoo._workflow.study.config import Config, DataEntry
+from gpzoo._workflow.study.copies import Copies
 from gpzoo._workflow.study.naive import Timeline
 from gpzoo._workflow.study.splits import Fold
 from gpzoo._workflow.tables import load_xy, read_table
@@ -24,6 +25,8 @@ from gpzoo._workflow.tables import load_xy, read_table
 _SUBSAMPLE, _FOLDS, _LIMIT, _SIMULATE, FITS = range(5)
 _MOST_SIMULATED_VALUES = 100_000_000
 _LEAST_SERIES_ROWS = 5
+_DEALT = ("kfold", "stratified", "grouped", "random")
+"""The kinds of split whose folds are drawn at random. In the others, the data or the user fix each row's side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,8 @@ class Data:
     """The steps in a season, if the config gives them."""
     series: list[str] | None = None
     """Each fold's name, where each fold is one series of a long table. `groups` then has each row's series."""
+    whole: Fold | None = None
+    """The rows for the fit to all of them, if there can be one."""
 
     @cached_property
     def forecast(self) -> bool:
@@ -271,8 +276,17 @@ def _split(entry: DataEntry, x: pd.DataFrame, y: pd.Series, about: dict[str, Any
     if entry.distinct:
         first = ~pd.concat([x, y], axis=1).duplicated()
         x, y = x[first], y[first]
+    is_input = split.column in entry.x if entry.x else split.kind == "forward"
+    hidden = [_column(x, split.column).name] if split.column and (split.kind == "series" or not is_input) else []
+    repeats = pd.Series(1, y.index)
+    if split.kind in _DEALT:  # Copies go before the rows are dealt, so that every distinct row is held out.
+        places = Copies(x.drop(columns=hidden), y, entry, config).originals(np.arange(len(y)))
+        kept, counts = np.unique(places, return_counts=True)
+        about["copies"], x, y = len(y) - len(kept), x.iloc[kept], y.iloc[kept]
+        repeats.iloc[kept] = counts
     if split.kind == "series":
-        return _many_series(entry, x.reset_index(drop=True), y.reset_index(drop=True), about)
+        data = _many_series(entry, x.reset_index(drop=True), y.reset_index(drop=True), about)
+        return _without_copies(data, repeats.to_numpy(), entry, config)
     if entry.rows is not None and entry.rows < len(y):
         if split.kind == "forward":
             order = np.argsort(_steps(_time(entry, x)), kind="stable")[::-1]
@@ -299,10 +313,31 @@ def _split(entry: DataEntry, x: pd.DataFrame, y: pd.Series, about: dict[str, Any
         folds = splits.repeated(len(y), count, split.test_rows, _classes(y), rng)
     else:
         folds = splits.kfold(len(y), count, rng)
-    is_input = split.column in entry.x if entry.x else split.kind == "forward"
-    if column is not None and not is_input:
-        x = x.drop(columns=column.name)
-    return Data(entry.name, x, y, folds, about, time, column if split.kind == "grouped" else None, season=split.season)
+    groups, whole = column if split.kind == "grouped" else None, Fold(np.arange(len(y)), np.arange(0))
+    data = Data(entry.name, x.drop(columns=hidden), y, folds, about, time, groups, season=split.season, whole=whole)
+    return _without_copies(data, repeats.loc[positions].to_numpy(), entry, config)
+
+
+def _without_copies(data: Data, repeats: Array, entry: DataEntry, config: Config) -> Data:
+    """The data with each row counted once in each fold, and with a note if that changes anything."""
+    copies, about = Copies(data.x, data.y, entry, config), data.about
+    folds, number = copies.once(data.folds, repeats)
+    about["copies"] = about.get("copies", 0) + number
+    kept = [j for j, fold in enumerate(folds) if len(fold.test)]
+    if not kept:
+        raise InputError(
+            "every held-out row is an exact copy of a training row, so there is nothing to score. "
+            'Hold out other rows, or let kind = "kfold" choose them.'
+        )
+    if about["copies"]:
+        note = f"Exact copies of other rows count once, for the GPs and the baselines alike: {about['copies']:,} rows."
+        note += " A held-out row that copies a training row is not scored." * bool(number)
+        if empty := [j + 1 for j, fold in enumerate(folds) if not len(fold.test)]:
+            note += f" Folds that held out no other are left out, and the rest numbered afresh: {listing(empty)}."
+        about["notes"] = [*about.get("notes", []), note]
+    whole = data.whole and copies.once([data.whole], repeats)[0][0]
+    series = data.series and [data.series[j] for j in kept]
+    return replace(data, folds=[folds[j] for j in kept], series=series, whole=whole)
 
 
 def _limited(data: Data, rows: int, most_folds: int | None, seed: int) -> Data:
@@ -316,6 +351,7 @@ def _limited(data: Data, rows: int, most_folds: int | None, seed: int) -> Data:
         else:
             rng = np.random.default_rng([seed, _LIMIT, j])
             order = splits.priority(len(fold.train), _classes(data.y.iloc[fold.train]), rng)
-        folds.append(Fold(np.sort(fold.train[order[:rows]]), fold.test))
+        kept = np.sort(order[:rows])
+        folds.append(Fold(fold.train[kept], fold.test, None if fold.repeats is None else fold.repeats[kept]))
     series = data.series and data.series[:most_folds]
-    return replace(data, name=f"{data.name} (n={rows})", folds=folds, train_rows=rows, series=series)
+    return replace(data, name=f"{data.name} (n={rows})", folds=folds, train_rows=rows, series=series, whole=None)

@@ -132,8 +132,7 @@ class _Planner:
 
     def _gp_entrants(self, entry: DataEntry, data: Data, listed: ModelEntry) -> list[Record]:
         chosen = [self._model(listed, data, fold) for fold in data.folds]
-        fits_all = self.config.fit_all and data.train_rows is None and not data.series
-        whole = self._model(listed, data, Fold(np.arange(len(data.y)), np.arange(0))) if fits_all else None
+        whole = self._model(listed, data, data.whole) if self.config.fit_all and data.whole else None
         resolved = [_settings(method, chosen[0].model, listed.name) for method in listed.methods]
 
         def cell(method: Method, j: int | None, one: _Chosen, file: str | None = None) -> str:
@@ -177,7 +176,10 @@ class _Planner:
     ) -> str:
         """Add the cell of fold j, or of all the rows, and return its key."""
         model, log_model = chosen
-        train = np.arange(len(data.y)) if j is None else data.folds[j].train
+        fold = data.whole if j is None else data.folds[j]
+        assert fold is not None
+        keeps_copies = isinstance(model, GP) and model.keep_copies and fold.repeats is not None
+        train = np.repeat(fold.train, np.asarray(fold.repeats)) if keeps_copies else fold.train
         x = _standardized(data.x, train, model) if entry.standardize else data.x
 
         def take(rows: Any) -> tuple[pd.DataFrame, pd.Series]:
@@ -187,10 +189,10 @@ class _Planner:
         seed = int(np.random.default_rng([self.config.seed, datasets.FITS, number]).integers(2**31))
         self.plan.seeds[f"fold {number}" if number else "all"] = seed
         meaning = key_of(fingerprint(model, x), log_model and fingerprint(log_model, x), fingerprint(settings))
-        room = reuse.room(len(train), data.most_rows)
+        room = reuse.room(len(train), max(len(train), data.most_rows))
         cell = Cell(model, settings, *take(train), seed, f"{meaning} {x.shape[1]}", log_model, fit_file=file, room=room)
         if j is not None:
-            test = take(data.folds[j].test)
+            test = take(fold.test)
             cell = dataclasses.replace(cell, test=test, forecast=data.forecast, score_draws=self.config.score_draws)
             cell = dataclasses.replace(cell, advises=self.config.advice and settings.get("hyper") == "ml2")
         rows = quick_digest(cell.x, cell.y, *(cell.test or ()))

@@ -17,6 +17,8 @@ class Fold:
 
     train: Array
     test: Array
+    repeats: Array | None = None
+    """How often each training row is in the data, once its exact copies have been taken out."""
 
 
 def _by_label(labels: Array, folds: int) -> list[Fold]:
