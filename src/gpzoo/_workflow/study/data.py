@@ -330,7 +330,7 @@ def _without_copies(data: Data, repeats: Array, entry: DataEntry, config: Config
             'Hold out other rows, or let kind = "kfold" choose them.'
         )
     if about["copies"]:
-        note = f"Exact copies of other rows count once, for the GPs and the baselines alike: {about['copies']:,} rows."
+        note = f"The data hold exact copies of rows ({about['copies']:,}). They count once, for the baselines too."
         note += " A held-out row that copies a training row is not scored." * bool(number)
         if empty := [j + 1 for j, fold in enumerate(folds) if not len(fold.test)]:
             note += f" Folds that held out no other are left out, and the rest numbered afresh: {listing(empty)}."

@@ -110,6 +110,8 @@ def _set_aside(pairs: list[Contrast]) -> str:
 
 
 def _evidence(pair: Contrast) -> str:
+    if np.isnan(pair.gain):
+        return "Both have an infinite score, so there is no difference to judge by."
     opening = ""
     if log := pair.set_aside:
         side = f"Their mean favours {log.ahead.label} by {_size(log)}, but a few" if np.isfinite(log.gain) else "A few"
@@ -335,6 +337,8 @@ def _against_baselines(pairs: list[Contrast]) -> str:
             answer = f"{rival if same else 'a baseline'} predicts better than {every}"
         else:
             answer = f"{'no GP clearly beats' if len(hardest) > 1 else 'the GP does not clearly beat'} {rival}"
+    if np.isnan(pair.gain):
+        return answer
     doubt = {
         "clear": "",
         "no error": ", with no standard error",
