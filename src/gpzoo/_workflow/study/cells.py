@@ -110,7 +110,11 @@ def _fit(model: GP, cell: Cell, settings: Settings, reuse: Reuse) -> Fit:
 def _run_gp(cell: Cell) -> Outcome:
     start, cpu_start = time.perf_counter(), time.process_time()
     settings = Settings(seed=cell.seed, **cell.settings)
-    reuse = Reuse(Guide(**cell.guide) if cell.guide else None, scored_only=cell.test is not None, room=cell.room)
+    guide = Guide(**cell.guide) if cell.guide else None
+    if guide and not cell.forecast:
+        # It was trained on rows that this cell holds out. They may shape a proposal, but not which modes are found.
+        guide = guide._replace(optima=[])
+    reuse = Reuse(guide, scored_only=cell.test is not None, room=cell.room)
     fit = plain = _fit(cell.model, cell, settings, reuse)
     if cell.log_model and plain.latent != "mcmc":
         fit = with_log_scale(
