@@ -73,6 +73,23 @@ def test_fits_that_cannot_be_weighed_are_refused(fits):
 
 
 @pytest.mark.slow
+def test_positive_values_are_measurements_and_not_classes():
+    x = np.linspace(0, 10, 30)
+    y = np.random.default_rng(0).gamma(5, np.exp(np.sin(x)) / 5)
+    gamma = gz.GP(k.Matern(1, 2), lk.Gamma(5), mean=0)
+    logs = gz.GP(k.Matern(1, 2), lk.Gaussian(0.45), mean=0, transform="log")
+    fits = {"gamma": gz.fit(gamma, x, y), "logs": gz.fit(logs, x, y)}
+    average = gz.average(fits)
+    assert average.weights.tolist() == pytest.approx([0.483, 0.517], abs=0.02)
+    median = average.predict(NEW).quantile(0.5)
+    below = sum(average.weights[name] * fit.predict(NEW).cdf(median) for name, fit in fits.items())
+    np.testing.assert_allclose(below, 0.5, atol=1e-4)
+    two = 1.0 + (y > 1)
+    with pytest.raises(gz.InputError, match='"b" takes y for classes and "gamma" for measurements'):
+        gz.average({"gamma": gz.fit(gamma, x, two), "b": gz.fit(gz.GP(gamma.kernel, lk.Bernoulli(), mean=0), x, two)})
+
+
+@pytest.mark.slow
 def test_a_saved_classifier_predicts_the_same_without_iterating_again(tmp_path, monkeypatch):
     rows = np.random.default_rng(0).permutation(len(X))
     fit = gz.fit(gz.GP(k.SquaredExponential(), lk.Bernoulli()), X[rows], Y[rows] > 0, draws=50)

@@ -20,6 +20,14 @@ _NEGLIGIBLE = 1e-12
 """A model with less weight than this is not predicted from."""
 _MATTERS = 0.01
 """A trusted fit's warnings pass to the average only if it has this much weight."""
+_OUTCOMES = {
+    "real": "measurements",
+    "positive": "measurements",
+    "count": "counts",
+    "binary": "classes",
+    "classes": "classes",
+}
+"""What each `kind` of likelihood takes y for. A measurement has a density, which has units, and the others do not."""
 
 
 class Average:
@@ -148,9 +156,7 @@ def _require_comparable(name: str, fit: Fit, other_name: str, other: Fit) -> Non
             f'"{name}" and "{other_name}" were fitted to different values of y, so their evidences cannot be compared. '
             'Fit both to the same rows, and use GP(transform="log") in place of taking logs yourself.'
         )
-    outcomes = [
-        {"real": "measurements", "count": "counts"}.get(f.model.likelihood.kind, "classes") for f in (fit, other)
-    ]
+    outcomes = [_OUTCOMES[f.model.likelihood.kind] for f in (fit, other)]
     if outcomes[0] != outcomes[1]:
         raise InputError(
             f'"{name}" takes y for {outcomes[0]} and "{other_name}" for {outcomes[1]}, so their evidences cannot be '
