@@ -21,7 +21,6 @@ def normal_mean(y, prior_mean=0.0, prior_sd=100.0):
         "posterior": {"mu": (DIMS, mu)},
         "log_prior": {"mu": (DIMS, stats.norm.logpdf(mu, prior_mean, prior_sd))},
         "log_likelihood": {"y": ((*DIMS, "observation"), pointwise)},
-        "sample_stats": {"log_joint_likelihood": (DIMS, pointwise.sum(axis=-1))},
     }
     coords = {"chain": range(4), "draw": range(1000)}
     return xr.DataTree.from_dict({name: xr.Dataset(group, coords) for name, group in groups.items()})

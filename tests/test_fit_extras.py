@@ -56,7 +56,7 @@ def test_each_replicate_belongs_to_its_draw_and_arviz_plots_them():
     x = pd.DataFrame({"hours": np.r_[np.ones(11), 1e6]})
     counts = [3, 1, 4, 1, 5, 2, 6, 2, 3, 5, 0, 3_000_000]
     fit = gz.fit(model, x, counts, latent="mcmc", chains=2, draws=30, warmup=30, mend=False)
-    tree = fit.to_arviz(posterior_predictive=20)
+    tree = fit.to_arviz(posterior_predictive=20, log_likelihood="conditional")
     y = tree["posterior_predictive/y"]
     assert y.shape == (2, 10, 12)
     rate = 1e6 * np.exp(tree["posterior/f"].sel(draw=y.draw).isel(observation=-1))

@@ -3,18 +3,49 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpzoo._core.checks import Check, at_least, at_most
+from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
 from gpzoo._inference.samplers.proposal import effective_size
 from gpzoo._inference.samplers.trajectory import MAX_TREE_DEPTH
 
+_TAILS = (0.05, 0.95)
+"""The quantiles of the tail ESS, for which Vehtari et al. set its threshold."""
+
+
+def _convergence(values: Floats) -> dict[str, Floats]:
+    """The ESS and R-hat of draws of shape (quantities, chains, draws). One chain is compared with itself, in halves."""
+    # ArviZ takes a second to import, and a point estimate does not need it. Its array functions read no rcParams.
+    from arviz_stats.base import array_stats
+
+    count, chains, length = values.shape
+    several = values if chains > 1 else values[..., : length // 2 * 2].reshape(count, 2, -1)
+    with np.errstate(all="ignore"):
+        return {
+            "ess_bulk": array_stats.ess(values, method="bulk"),
+            "ess_tail": array_stats.ess(values, method="tail", prob=_TAILS),
+            "r_hat": array_stats.rhat(several),
+        }
+
+
+def summary_table(values: Floats, names: list[str], prob: float) -> pd.DataFrame:
+    """The columns of ArviZ's summary, for draws of shape (names, chains, draws) and an interval of this probability."""
+    from arviz_stats.base import array_stats
+
+    if not 0 < prob < 1:
+        raise InputError(f"An interval's probability must lie between 0 and 1, not {prob!r}.")
+    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=(1, 2))
+    columns = {"mean": values.mean((1, 2)), "sd": values.std((1, 2))}
+    columns |= {f"eti{100 * prob:g}_lb": lower, f"eti{100 * prob:g}_ub": upper} | _convergence(values)
+    with np.errstate(all="ignore"):
+        columns |= {f"mcse_{method}": array_stats.mcse(values, method=method) for method in ("mean", "sd")}
+    return pd.DataFrame(columns, names)
+
 
 def chain_checks(draws: dict[str, Any], names: list[str]) -> list[Check]:
     """Checks on the hyperparameters `v`, which have these names, and on the function `f` if it was sampled."""
-    from arviz_base import rcParams  # ArviZ takes a second to import, and a point estimate does not need it.
-    from arviz_stats.base import array_stats
-
     chains, length = draws["v"].shape[:2]
     values = draws["v"][..., : len(names)]
     if "f" in draws:
@@ -23,13 +54,9 @@ def chain_checks(draws: dict[str, Any], names: list[str]) -> list[Check]:
     names = [*names, *["the function"] * (len(values) - len(names))]
     # A chain that never moves has no R-hat, and must fail.
     stuck = np.ptp(values, axis=(1, 2)) == 0
-    with np.errstate(all="ignore"):
-        several = values if chains > 1 else values[..., : length // 2 * 2].reshape(len(values), 2, -1)
-        rhat = np.nan_to_num(array_stats.rhat(several), nan=np.inf, posinf=np.inf)
-        bulk, tail = (
-            np.where(stuck, 0, np.nan_to_num(array_stats.ess(values, **how)))
-            for how in ({"method": "bulk"}, {"method": "tail", "prob": rcParams["stats.ci_prob"]})
-        )
+    found = _convergence(values)
+    rhat = np.nan_to_num(found["r_hat"], nan=np.inf, posinf=np.inf)
+    bulk, tail = (np.where(stuck, 0, np.nan_to_num(found[name])) for name in ("ess_bulk", "ess_tail"))
     longer = "Take more draws (draws=), or tighten its prior."
     disagree = f"The chains disagree on {names[rhat.argmax()]}. {longer}"
     checks = [

@@ -17,6 +17,7 @@ from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
 from gpzoo._data.targets import as_series, require_same_order
 from gpzoo._diagnostics import advice, importance, leave_one_out
+from gpzoo._diagnostics.chains import summary_table
 from gpzoo._diagnostics.checked_prediction import checked_prediction
 from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
@@ -324,50 +325,69 @@ class Fit:
         """
         return correlation_table(self._posterior, prob)
 
-    def to_arviz(self, posterior_predictive: bool | int = False, seed: int = 0) -> "xr.DataTree":
+    def to_arviz(
+        self, posterior_predictive: bool | int = False, seed: int = 0, *, log_likelihood: str | None = None
+    ) -> "xr.DataTree":
         """Return the draws as ArviZ data. A point estimate is one draw.
 
-        The group `log_likelihood` holds each row's density given the other rows, as ArviZ's LOO needs. That costs an
-        inversion for each draw, which the first call pays. In `sample_stats`, a statistic that means nothing for the
-        sampler that ran has the attribute `applies="no"`.
+        A GP has several likelihoods, depending on what is integrated out, and no one of them serves all of ArviZ.
+        `log_likelihood` chooses one, and any replicates are drawn from that same distribution:
+
+        - "loo" is p(yᵢ | θ, the other rows), for hyperparameters θ. Use it for `loo`, `compare`, `loo_pit`,
+          `loo_metrics`, `loo_r2` and the other `loo_…` functions. Its `p_loo` counts the hyperparameters alone. Each
+          replicate of a row is predicted from the other rows, so the rows have no joint distribution.
+        - "conditional" is p(yᵢ | θ, f), for a draw of the function f, which joins the `posterior` group. Use it for a
+          `p_loo` that counts the function too, and for posterior predictive checks of whole data sets, such as
+          `plot_ppc_tstat`. Its leave-one-out estimates are noisier, so heed the Pareto k. The function is drawn
+          jointly over up to 2,000 consecutive rows. Under Laplace or EP, or without noise, this gives replicates but
+          no `log_likelihood` group, because the estimates from it would be biased.
+        - "marginal" is p(y | θ), one number for each draw; under `latent="mcmc"` it is p(y | θ, f). Use it for
+          `psense`, `psense_summary` and their plots. Only this tree has the group `log_prior`, which they need.
+
+        Each draw costs a factorisation. `sample_stats` holds only what the sampler that ran computed, so `energy` and
+        `diverging` are there only after NUTS.
 
         Args:
-            posterior_predictive: Whether to add a group of that name, with simulated y at the training rows, for the
-                `plot_ppc_…` functions of `arviz_plots`. True gives a replicate for each draw, or 200 for a point
-                estimate. Each draw costs a factorisation, so a number asks for about that many, from evenly spaced
-                draws. The function is drawn jointly over up to 2,000 consecutive rows. A class is its position among
-                the sorted labels. By default there is no such group.
-            seed: The seed of that simulation, 0 by default.
+            posterior_predictive: Whether to add a group of that name, with simulated y at the training rows. True
+                gives a replicate for each draw, or 200 for a point estimate. A number asks for about that many, and
+                every group is thinned to match. A class is its position among the sorted labels. By default there is
+                no such group.
+            seed: The seed of the simulation, 0 by default.
+            log_likelihood: "loo", "conditional" or "marginal". By default it is "loo", except that the replicates of a
+                point estimate, which has no draws for ArviZ to weigh, are "conditional".
         """
+        from gpzoo._interop.arviz_data import as_asked  # A fit that is only predicted from need not wait for xarray.
+
         if self._tree is None:
             self._tree = self._as_tree(likelihoods=True)
-        if posterior_predictive is False:
-            return self._tree.copy()
-        from gpzoo._interop.replicates import with_replicates
-
-        return with_replicates(self._tree.copy(), self._posterior, posterior_predictive, seed)
+        tree, chains = self._tree.copy(), self._record.chains
+        return as_asked(tree, self._posterior, chains, log_likelihood, posterior_predictive, seed)
 
     def _as_tree(self, likelihoods: bool) -> "xr.DataTree":
-        from gpzoo._interop.arviz_data import to_tree  # A fit that is only predicted from need not wait for xarray.
+        from gpzoo._interop.arviz_data import to_tree
 
         return to_tree(self._posterior, self._record.chains, self._statistics, likelihoods)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Return a row for each hyperparameter: its estimate, or ArviZ's summary and diagnostics of its draws.
+        """Return a row for each hyperparameter: its estimate, or a summary of its draws with ArviZ's diagnostics.
+
+        The interval has equal tails, and the tail ESS is at the 5% and 95% quantiles, whatever ArviZ's `rcParams` hold.
 
         Args:
             prob: The probability of the credible interval, 0.95 by default.
         """
-        learned = self._setup.learned
-        if not self.sampled or (learned and self.hyper != "bayes"):
-            estimates = np.concatenate([[], *map(np.ravel, self.hyperparameters.values())])
-            return pd.DataFrame({"estimate": estimates}, index=[entry for p in learned for entry in p.entries()])
-        import arviz_stats
-
-        names = [parameter.name for parameter in learned] or ["f"]
-        return arviz_stats.summary(
-            self._tree or self._as_tree(likelihoods=False), var_names=names, ci_prob=prob, round_to="none"
-        )
+        setup, posterior = self._setup, self._posterior
+        names = [entry for parameter in setup.learned for entry in parameter.entries()]
+        if not self.sampled or (names and self.hyper != "bayes"):
+            return pd.DataFrame(
+                {"estimate": np.concatenate([[], *map(np.ravel, self.hyperparameters.values())])}, names
+            )
+        values = posterior.values(slice(None))
+        if posterior.functions and not names:
+            values, classes = [posterior.functions.mean], [f", {label}" for label in setup.classes]
+            names = [f"f[{row}{end}]" for row in range(setup.n) for end in (classes if setup.functions > 1 else [""])]
+        draws = np.hstack([value.reshape(len(posterior), -1) for value in values])
+        return summary_table(draws.T.reshape(len(names), self._record.chains, -1), names, prob)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as one netCDF file, which `gz.load` and ArviZ both open.

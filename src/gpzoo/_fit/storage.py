@@ -40,6 +40,7 @@ from gpzoo._fit.zones import find_zone, format_1_zone, zone_name
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.base import IGNORED
+from gpzoo._interop.arviz_data import from_stored
 from gpzoo._model.precedent import Precedent
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.files import atomic
@@ -273,5 +274,4 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
         )
     record: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in saved["record"].items()}
     record["checks"] = tuple(Check(**check) for check in record["checks"])
-    groups = {name: child.to_dataset() for name, child in tree.children.items() if name != "gpzoo"}
-    return posterior, Record(**record), xr.DataTree.from_dict(groups)
+    return posterior, Record(**record), from_stored(tree)

@@ -1,4 +1,4 @@
-"""A fit's draws as ArviZ data, and back."""
+"""A fit's draws as ArviZ data, in which the groups agree on what the likelihood is."""
 
 from typing import Any
 
@@ -7,12 +7,93 @@ import numpy as np
 import xarray as xr
 from jax import Array
 
-from gpzoo._core.parameters import Floats, Learned
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats, Learned, whole_number
+from gpzoo._inference.setup import Setup
+from gpzoo._interop import replicates
 from gpzoo._posterior.draws import MOST_POINTWISE, Posterior
+from gpzoo._posterior.mixtures import sample_count
 from gpzoo._runtime.compiling import compiled
 
 _SAMPLE = ("chain", "draw")
+_ROWS = ("observation",)
 _BLOCK = 256
+_FOR_A_POINT = 200
+"""The draws of the function at a point estimate, unless a number is asked for."""
+
+_Variables = dict[str, tuple[tuple[str, ...], Any]]
+
+
+def _dims(parameter: Learned) -> tuple[str, ...]:
+    return tuple(f"{parameter.name}_dim_{axis}" for axis in range(len(parameter.shape)))
+
+
+def _group(setup: Setup, chains: int, draws: Any, variables: _Variables) -> xr.Dataset:
+    """A group in which each chain has the `draws` of these labels. A variable is its own dimensions and its values."""
+    labels = {"chain": np.arange(chains), "draw": draws, "class": [str(label) for label in setup.classes]}
+    labels |= {_dims(p)[0]: list(p.labels) for p in setup.learned if p.labels}
+    shape = (chains, len(draws))
+    data = xr.Dataset(
+        {name: (_SAMPLE + dims, np.reshape(v, shape + v.shape[1:])) for name, (dims, v) in variables.items()}
+    )
+    coordinates = {dim: labels.get(str(dim), np.arange(size)) for dim, size in data.sizes.items()}
+    return data.assign_coords(coordinates).assign_attrs(inference_library="gpzoo", sample_dims=list(_SAMPLE))
+
+
+def _parameters(posterior: Posterior, picks: Any, f: Floats | None = None) -> _Variables:
+    """The hyperparameters at these draws, with the function if it is given or was sampled."""
+    values = zip(posterior.setup.learned, posterior.values(picks), strict=True)
+    variables = {p.name: (_dims(p), value) for p, value in values}
+    f = posterior.functions.mean[picks] if posterior.functions else f
+    return variables if f is None else variables | {"f": ((*_ROWS, "class")[: f.ndim - 1], f)}
+
+
+def to_tree(posterior: Posterior, chains: int, statistics: dict[str, Floats], likelihoods: bool) -> xr.DataTree:
+    """The draws with the sampler's `statistics`, of which a point estimate has none.
+
+    With `likelihoods`, it has each draw's log likelihood and leave-one-out log densities, which cost an inversion each.
+    """
+    setup, draws = posterior.setup, np.arange(len(posterior) // chains)
+    groups = {"posterior": _parameters(posterior, slice(None))}
+    if likelihoods and (len(posterior) == 1 or len(posterior) * setup.n <= MOST_POINTWISE):
+        joint, pointwise = posterior.inspect_all(lambda found: (found.log_evidence, found.leave_one_out))
+        groups["log_likelihood"] = {"y": (_ROWS, setup.in_row_order(pointwise, axis=1) + setup.log_jacobian)}
+        statistics = statistics and statistics | {"log_joint_likelihood": joint + setup.log_jacobian.sum()}
+    if statistics:
+        groups["sample_stats"] = {name: ((), np.ravel(value)) for name, value in statistics.items()}
+    observed = xr.Dataset({"y": (_ROWS, setup.observed)}, {"observation": np.arange(setup.n)})
+    filled = {name: _group(setup, chains, draws, variables) for name, variables in groups.items()}
+    return xr.DataTree.from_dict(filled | {"observed_data": observed})
+
+
+def from_stored(tree: xr.DataTree) -> xr.DataTree:
+    """ArviZ's groups in a fit's file, without what earlier versions stored that would mislead ArviZ."""
+    groups = {name: child.to_dataset() for name, child in tree.children.items() if name not in ("gpzoo", "log_prior")}
+    if (statistics := groups.get("sample_stats")) is not None:
+        groups["sample_stats"] = statistics.drop_vars(list(statistics.filter_by_attrs(applies="no")))
+    return xr.DataTree.from_dict(groups)
+
+
+def as_asked(
+    tree: xr.DataTree, posterior: Posterior, chains: int, likelihood: str | None, count: bool | int, seed: int
+) -> xr.DataTree:
+    """The tree that `Fit.to_arviz` describes, from a copy of the one that `to_tree` made."""
+    if likelihood is None:
+        likelihood = "conditional" if count is not False and len(posterior) == 1 else "loo"
+    if likelihood not in ("loo", "conditional", "marginal"):
+        raise InputError(f'log_likelihood must be "loo", "conditional" or "marginal", not {likelihood!r}.')
+    if count is not False and likelihood == "marginal":
+        raise InputError('The marginal likelihood has no rows to replicate. Use log_likelihood="loo" or "conditional".')
+    if likelihood == "marginal":
+        return _with_marginal_likelihood(tree, posterior, chains)
+    if count is False and likelihood == "loo":
+        return tree
+    if count is False and not replicates.has_conditional_density(posterior):
+        raise InputError(
+            'log_likelihood="conditional" needs some noise, and draws from the exact posterior of the function, which '
+            'Laplace and EP do not give. Use log_likelihood="loo", or fit with latent="mcmc".'
+        )
+    return _simulated(tree, posterior, chains, likelihood, count, np.random.default_rng(whole_number(seed, "seed", 0)))
 
 
 def _log_priors(priors: list[Any], values: list[Array]) -> list[Array]:
@@ -21,66 +102,49 @@ def _log_priors(priors: list[Any], values: list[Array]) -> list[Array]:
     ]
 
 
-def _dims(parameter: Learned) -> tuple[str, ...]:
-    return tuple(f"{parameter.name}_dim_{axis}" for axis in range(len(parameter.shape)))
-
-
-def _placeholders(statistics: dict[str, Floats]) -> dict[str, Any]:
-    """Stand-ins for the statistics of NUTS, which ArviZ's plots and users' scripts expect of any sampler."""
-    if not statistics or "step_size" in statistics:
-        return {}
-    zeros = np.zeros(statistics["lp"].shape, int)
-    return {
-        "diverging": zeros > 0,
-        "energy": -statistics["lp"],
-        "tree_depth": zeros,
-        "n_steps": zeros,
-        "step_size": 0.0 * zeros,
-    }
-
-
-def to_tree(posterior: Posterior, chains: int, statistics: dict[str, Floats], likelihoods: bool) -> xr.DataTree:
-    """The draws with the sampler's `statistics`, of which a point estimate has none.
-
-    With `likelihoods`, it has each draw's log likelihood and leave-one-out log densities, which cost an inversion each.
-    """
-    setup, shape = posterior.setup, (chains, len(posterior) // chains)
-    labels = {"observation": np.arange(setup.n), "class": [str(label) for label in setup.classes]}
-    labels |= {_dims(p)[0]: list(p.labels) for p in setup.learned if p.labels}
-    labels |= {name: np.arange(length) for name, length in zip(_SAMPLE, shape, strict=True)}
-
-    def group(variables: dict[str, tuple[tuple[str, ...], Any]]) -> xr.Dataset:
-        data = xr.Dataset(
-            {name: (_SAMPLE + dims, np.reshape(v, shape + v.shape[1:])) for name, (dims, v) in variables.items()}
-        )
-        coordinates = {dim: labels.get(str(dim), np.arange(size)) for dim, size in data.sizes.items()}
-        return data.assign_coords(coordinates).assign_attrs(inference_library="gpzoo", sample_dims=list(_SAMPLE))
-
-    values = posterior.values(slice(None))
-    variables = {p.name: (_dims(p), value) for p, value in zip(setup.learned, values, strict=True)}
-    if posterior.functions:
-        variables["f"] = (("observation", "class")[: posterior.functions.mean.ndim - 1], posterior.functions.mean)
+def _with_marginal_likelihood(tree: xr.DataTree, posterior: Posterior, chains: int) -> xr.DataTree:
+    """The tree with the two terms of the log posterior, which power-scaling needs."""
+    setup, draws = posterior.setup, np.arange(len(posterior) // chains)
+    if (kept := tree.get("sample_stats/log_joint_likelihood")) is not None:
+        joint = np.ravel(kept.values)
+    else:
+        joint = posterior.inspect_all(lambda found: found.log_evidence) + setup.log_jacobian.sum()
     # In blocks of one size, so that the number of draws does not compile this again.
     evaluate = compiled(_log_priors, [p.prior for p in setup.learned])
     blocks = np.resize(np.arange(len(posterior)), (-(-len(posterior) // _BLOCK), _BLOCK))
     parts = zip(*(evaluate(posterior.values(block)) for block in blocks), strict=True)
-    log_priors = [np.concatenate(part)[: len(posterior)] for part in parts]
-    groups = {
-        "posterior": group(variables),
-        "log_prior": group({p.name: ((), value) for p, value in zip(setup.learned, log_priors, strict=True)}),
-        "observed_data": xr.Dataset({"y": ("observation", setup.observed)}, {"observation": labels["observation"]}),
+    log_priors: _Variables = {
+        p.name: ((), np.concatenate(part)[: len(posterior)]) for p, part in zip(setup.learned, parts, strict=True)
     }
-    if likelihoods and (len(posterior) == 1 or len(posterior) * setup.n <= MOST_POINTWISE):
-        joint, pointwise = posterior.inspect_all(lambda found: (found.log_evidence, found.leave_one_out))
-        groups["log_likelihood"] = group(
-            {"y": (("observation",), setup.in_row_order(pointwise, axis=1) + setup.log_jacobian)}
-        )
-        statistics = statistics and statistics | {"log_joint_likelihood": joint + setup.log_jacobian.sum()}
-    if statistics:
-        placeholders = _placeholders(statistics)
-        groups["sample_stats"] = group(
-            {name: ((), np.ravel(value)) for name, value in (statistics | placeholders).items()}
-        )
-        for name in placeholders:
-            groups["sample_stats"][name].attrs |= {"applies": "no", "comment": "It means nothing for this sampler."}
-    return xr.DataTree.from_dict(groups)
+    tree["log_prior"] = _group(setup, chains, draws, log_priors)
+    tree["log_likelihood"] = _group(setup, chains, draws, {"y": ((), joint)})
+    return tree
+
+
+def _simulated(
+    tree: xr.DataTree, posterior: Posterior, chains: int, likelihood: str, count: bool | int, rng: np.random.Generator
+) -> xr.DataTree:
+    """A tree whose replicates, if `count` asks for any, come from the distribution that its log likelihood is of."""
+    setup, length, sampled = posterior.setup, len(posterior) // chains, len(posterior) > 1
+    default = length if sampled else _FOR_A_POINT
+    each = default if isinstance(count, bool) else -(-whole_number(count, "posterior_predictive") // chains)
+    each = min(each, length) if sampled else each
+    sample_count(chains * each, setup.n * setup.functions)
+    kept = np.linspace(0, length - 1, each).astype(int)
+    picks = (length * np.arange(chains)[:, None] + kept).ravel()
+    simulate = replicates.given_other_rows if likelihood == "loo" else replicates.given_function
+    y, log_density, f = simulate(posterior, picks, rng)
+    observed = tree["observed_data"].to_dataset()
+    # ArviZ tells counts and classes from measurements by their type. The largest integer is beyond any plot.
+    if setup.model.likelihood.kind in ("count", "binary", "classes"):
+        y, observed = np.minimum(y, 2.0**62).astype(np.int64), observed.astype(np.int64)
+    groups = {"posterior": _parameters(posterior, picks, f)}
+    if log_density is not None:
+        groups["log_likelihood"] = {"y": (_ROWS, log_density + setup.log_jacobian)}
+    if count is not False:
+        groups["posterior_predictive"] = {"y": (_ROWS, y)}
+    draws = kept if sampled else np.arange(each)
+    filled = {name: _group(setup, chains, draws, variables) for name, variables in groups.items()}
+    if sampled:
+        filled["sample_stats"] = tree["sample_stats"].to_dataset().isel(draw=kept)
+    return xr.DataTree.from_dict(filled | {"observed_data": observed})

@@ -4,14 +4,15 @@ import warnings
 from typing import Any
 
 import arviz_plots
-import arviz_stats
 import numpy as np
 import xarray as xr
+from arviz_stats.base import array_stats
 from matplotlib import pyplot
 
 from gpzoo._workflow.metrics import Array
 from gpzoo._workflow.report import style
 from gpzoo._workflow.report.style import Picture, picture
+from gpzoo._workflow.study.advisory_checks import default_settings
 
 _MOST_TRACED = 4
 _MOST_PAIRED = 3
@@ -23,9 +24,9 @@ def chains(tree: xr.DataTree, draws: dict[str, Array]) -> list[Picture]:
     for name, values in draws.items():
         name, positive = name.replace("/", "∕"), (values > 0).all()  # xarray refuses a true slash, as in km/h.
         logged[f"log {name}" if positive else name] = np.log(values) if positive else values
-    names = sorted(logged, key=lambda name: float(arviz_stats.ess(logged[name])))[:_MOST_TRACED]
+    names = sorted(logged, key=lambda name: float(array_stats.ess(logged[name])))[:_MOST_TRACED]
     statistics = tree["sample_stats"].to_dataset()
-    # A statistic of NUTS is kept under the other samplers too, where it means nothing.
+    # Earlier versions stored stand-ins for the statistics of NUTS under the other samplers.
     statistics = statistics.drop_vars(list(statistics.filter_by_attrs(applies="no")))
     posterior = xr.Dataset({name: (("chain", "draw"), logged[name]) for name in names}, coords=statistics.coords)
     small = xr.DataTree.from_dict({"posterior": posterior, "sample_stats": statistics})
@@ -47,7 +48,7 @@ def chains(tree: xr.DataTree, draws: dict[str, Array]) -> list[Picture]:
 
 
 def _arviz(title: str, plot: Any, tree: xr.DataTree, **arguments: Any) -> Picture:
-    with warnings.catch_warnings():
+    with default_settings(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is deprecated")  # ArviZ's own use of xarray.
         collection = plot(tree, backend="matplotlib", figure_kwargs={"figsize": (style.WIDTH, 3.3)}, **arguments)
     figure = collection.viz["figure"].item()

@@ -6,6 +6,7 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ import arviz_stats
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_base.rcparams import rc_context, rc_params
 from scipy.special import logsumexp
 
 from gpzoo._core.checks import Check, at_most
@@ -34,6 +36,12 @@ _QUANTILES = np.linspace(0.01, 0.99, 41)
 Section = dict[str, Any]
 
 
+def default_settings() -> AbstractContextManager[Any]:
+    """Set aside the user's ArviZ settings, whether from `rcParams` or from an `arvizrc` file."""
+    context: AbstractContextManager[Any] = rc_context(rc_params(ignore_files=True))
+    return context
+
+
 def diagnose(fit: Fit, seed: int = 0) -> dict[str, Any]:
     """Every section that applies to the fit. One that cannot be computed is listed under "missing", with the reason."""
     tree = fit.to_arviz()
@@ -44,7 +52,9 @@ def diagnose(fit: Fit, seed: int = 0) -> dict[str, Any]:
     if fit.hyperparameters:
         sections["summary"] = lambda: {"table": _table(fit.summary().rename_axis("parameter").reset_index())}
     if fit.hyper == "bayes" and fit.hyperparameters and "log_likelihood" in tree.children:
-        sections["sensitivity"] = lambda: sensitivity(tree, list(fit.hyperparameters))
+        sections["sensitivity"] = lambda: sensitivity(
+            fit.to_arviz(log_likelihood="marginal"), list(fit.hyperparameters)
+        )
     if fit.model.likelihood.kind not in ("binary", "classes"):
         sections["pit"] = lambda: {"values": np.round(fit.loo_pit(), 4).tolist()}
     if len(fit.y) <= _MOST_DENSE_ROWS:
@@ -54,7 +64,7 @@ def diagnose(fit: Fit, seed: int = 0) -> dict[str, Any]:
     found: dict[str, Any] = {"checks": [], "missing": []}
     for name, compute in sections.items():
         try:
-            with warnings.catch_warnings():
+            with default_settings(), warnings.catch_warnings():
                 # ArviZ warns of the same high Pareto k that the checks record.
                 warnings.simplefilter("ignore")
                 found[name] = compute()
@@ -133,7 +143,7 @@ def _with_effective_parameters(loo: Section, fit: Fit) -> Section:
 
 def compare(trees: dict[str, xr.DataTree]) -> pd.DataFrame:
     """ArviZ's ranking of sampled fits to the same rows by PSIS-LOO, with stacking weights."""
-    with warnings.catch_warnings():
+    with default_settings(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         scores = {name: _smoothed(tree) for name, tree in trees.items()}
         table = arviz_stats.compare(scores)
@@ -142,12 +152,11 @@ def compare(trees: dict[str, xr.DataTree]) -> pd.DataFrame:
 
 
 def sensitivity(tree: xr.DataTree, names: list[str]) -> Section:
-    """How far each posterior moves when the prior, or the likelihood, is raised to a power near 1."""
-    # Leave-one-out conditionals do not sum to the likelihood, so the joint one takes their place.
-    joint = xr.Dataset({"y": tree["sample_stats"]["log_joint_likelihood"]})
-    groups = {"posterior": tree["posterior"].to_dataset()[names], "log_prior": tree["log_prior"].to_dataset()}
-    scaled = xr.DataTree.from_dict({**groups, "log_likelihood": joint})
-    prior, likelihood = (arviz_stats.psense(scaled, group=group) for group in ("prior", "likelihood"))
+    """How far each posterior moves when the prior, or the likelihood, is raised to a power near 1.
+
+    The tree's log likelihood must be the marginal one.
+    """
+    prior, likelihood = (arviz_stats.psense(tree, var_names=names, group=group) for group in ("prior", "likelihood"))
     table = pd.DataFrame({"prior": _scalars(prior), "likelihood": _scalars(likelihood)})
     swayed = [name for name, value in table["prior"].sort_values(ascending=False).items() if value >= SENSITIVITY]
     advice = (
