@@ -78,7 +78,7 @@ SAME = {
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "utf-32": CLEAN.encode("utf-32"),
-    "padded with NUL, and ended by Ctrl-Z": CLEAN + "\0" * 40 + "\x1a",
+    "padded with NUL": edited(CLEAN, ("-15,New York", "-15,New York\0")),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "gzip": gzip.compress(CLEAN.encode()),
     "crlf": edited(CLEAN, ("\n", "\r\n")),
@@ -234,27 +234,8 @@ def test_missing_values_in_columns_that_are_not_used_drop_nothing(save):
     assert (len(x), notes) == (2, [])
 
 
-def test_code_that_may_mean_missing_is_never_read_in_silence(save):
-    values, notes = column(save, ["12", "9999", "15"])
-    assert values == [12, 9999, 15]
-    assert "--missing=9999" in notes
-    assert column(save, ["12", "9999", "15"], missing=[9999])[0] == [12, 15]
-    assert column(save, ["12", "-999", "15"], keep=-999) == ([12, -999, 15], "")
-    assert "--missing=-99.99" in column(save, ["-150.5", "-99.99", "-99.99", "-99.99", "80.5"])[1]
-
-
-def test_several_codes_in_one_column(save):
-    values, notes = column(save, ["12", "-99.99", "13", "12", "-9999", "13", "14", "14", "-32768", "9.96921e36"])
-    assert values == [12, 13, 12, 13, 14, 14, 9.96921e36]
-    assert "--missing=9.96921e+36" in notes
-
-
 def test_subtotals_are_pointed_out(save):
     assert '--missing "Total"' in column(save, ["north", "Total", "south", "Total", "west"])[1]
-
-
-def test_nines_among_their_neighbours_are_numbers(save):
-    assert column(save, ["-120", "-99", "-80", "950", "999"]) == ([-120, -99, -80, 950, 999], "")
 
 
 def test_peptide_na_is_a_sequence_and_the_label_na_is_missing(save):

@@ -10,7 +10,9 @@ from gpzoo._core.errors import InputError, unknown
 from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import as_frame, kind_of, label
 from gpzoo._workflow.default_model.columns import is_named_like_time
-from gpzoo._workflow.tables.options import fold_name, quoted
+from gpzoo._workflow.notes import tell
+from gpzoo._workflow.tables.options import Options, Table, fold_name, quoted
+from gpzoo._workflow.tables.periods import dates_in_numbers, join_parts
 
 RESULTS = ("mean", "median", "sd", "lower", "upper", "trusted")
 COMPONENT = "component_"
@@ -47,9 +49,18 @@ def find_column(table: pd.DataFrame, name: Any, what: str) -> Any:
 
 
 def find_time(table: pd.DataFrame, free: Sequence[Any]) -> Any:
-    """The only column of dates, or else the only one that is named like time, or else the only one there is."""
+    """The only column of dates, or else the only one that is named like time, or else the only one there is.
+
+    If the time is in parts, such as a year and a week, the table gains it as the column "date".
+    """
     dates = [name for name in free if table[name].dtype.kind in "Mm" or isinstance(table[name].dtype, pd.PeriodDtype)]
-    options = dates or [name for name in free if is_named_like_time(str(name))] or list(free)
+    if not dates and "date" not in table and (joined := joined_date(table[list(free)])[0]) is not None:
+        table["date"] = joined
+        return "date"
+    coded = (
+        name for name in free if table[name].dtype.kind in "iuf" and _coded(table[name], "the table")[0] is not None
+    )
+    options = dates or list(coded) or [name for name in free if is_named_like_time(str(name))] or list(free)
     if not options:
         raise InputError("The table has no column for the time. Add one, of dates or of step numbers.")
     if len(options) > 1:
@@ -57,13 +68,36 @@ def find_time(table: pd.DataFrame, free: Sequence[Any]) -> Any:
     return options[0]
 
 
+def _for_reader(frame: pd.DataFrame, what: str, like: pd.Series | None) -> Table:
+    """A DataFrame as the reader's rules for dates in numbers take it. `like` holds earlier dates of the same series."""
+    cells = {str(name): column.array for name, column in frame.items()}
+    earlier = dict.fromkeys([*cells, "date"], like) if like is not None and kind_of(like) == "date" else {}
+    return Table(what.capitalize(), Options(), columns=cells, lines=range(1, len(frame) + 1), like=earlier)
+
+
+def joined_date(frame: pd.DataFrame, what: str = "the table", like: pd.Series | None = None) -> tuple[Any, list[Any]]:
+    """The dates that columns such as a year and a week hold between them, or None, and those columns."""
+    table = _for_reader(frame, what, like)
+    joined = join_parts(table, frame, asked=like is not None)
+    tell(*table.notes)
+    return joined
+
+
+def _coded(column: pd.Series, what: str, like: pd.Series | None = None) -> tuple[pd.Series | None, list[str]]:
+    table = _for_reader(column.to_frame(), what, like)
+    return dates_in_numbers(table, str(column.name), column), table.notes
+
+
 def as_input(column: pd.Series) -> pd.Series:
     """A column as floats, dates, durations or text."""
     return as_frame(column.to_frame()).iloc[:, 0]
 
 
-def as_times(column: pd.Series, what: str) -> pd.Series:
-    """A column as dates, durations or numbers. Text must hold dates in ISO 8601, which can be read in only one way."""
+def as_times(column: pd.Series, what: str, like: pd.Series | None = None) -> pd.Series:
+    """A column as dates, durations or numbers. Codes such as 202103 become dates, of the same kind as those `like`.
+
+    Text must hold dates in ISO 8601, which can be read in only one way.
+    """
     times = as_input(column)
     if kind_of(times) == "text":
         try:
@@ -75,6 +109,10 @@ def as_times(column: pd.Series, what: str) -> pd.Series:
             ) from None
     if kind_of(times) == "number" and np.isinf(times).any():
         raise InputError(f"{quoted(str(column.name))} in {what} holds an infinite time. Drop that row.")
+    if kind_of(times) == "number" and (like is None or kind_of(like) == "date"):
+        dates, notes = _coded(times, what, like)
+        tell(*notes)
+        return times if dates is None else dates
     return times
 
 

@@ -1,6 +1,5 @@
 """Typed access to a TOML file, with errors that give the place of the fault."""
 
-import json
 import re
 import tomllib
 from collections.abc import Collection, Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpzoo._core.errors import InputError, unknown
+from gpzoo._runtime.text import decode
 
 T = TypeVar("T")
 
@@ -98,14 +98,13 @@ class Node:
 
 
 def read(path: Path) -> Node:
-    """The root of a TOML file in UTF-8, or in the UTF-16 that some Windows programs write."""
+    """The root of a TOML file in any of the encodings that a table may have."""
     try:
-        raw = path.read_bytes()
-        text = raw.decode(json.detect_encoding(raw))
+        text = decode(path.read_bytes())
         return Node(tomllib.loads(text), path.name, text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except UnicodeError:
+        raise InputError(f"{path.name} is not text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path.name} is not valid TOML: {error}.") from None

@@ -26,8 +26,9 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     """Read a CSV, TSV, whitespace, xlsx, Parquet or FASTA file as people save it, with titles, units and footnotes.
 
     Columns become numbers, dates, booleans or text. Missing values become NaN, and their rows are kept. Columns of
-    the year, the month and the day become one column, `date`. Whatever is skipped or reinterpreted is reported in an
-    `InputNote`. Messages spell the options as the command line does: `--date-order dmy` is `date_order="dmy"`.
+    the year and the month (and the day), the week or the quarter become one column, `date`. Parquet files and
+    workbooks keep their own types. Whatever is skipped or reinterpreted is reported in an `InputNote`.
+    Messages spell the options as the command line does: `--date-order dmy` is `date_order="dmy"`.
 
     Args:
         path: The file, which may be gzipped. Its content tells its format.
@@ -45,9 +46,10 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
             - `missing`: more words or numbers that mean "missing".
             - `keep`: words or numbers, such as "NA" or -999, that do not mean "missing" in this file.
             - `text`: columns to take letter for letter, whatever they look like.
+            - `ignore_case`: True to take labels that differ in letter case for one, however common each spelling is.
             - `number`: columns of plain numbers, which are not dates, groups or the time, whatever they are called.
               Durations such as 1:05:30 become seconds.
-            - `time`: the column that is the time. It matters only to `read_xy`.
+            - `time`: the column that is the time. It is parsed even if it is stored as text.
             - `fill_missing`: True to keep rows that lack an input. It matters only to `read_xy`.
 
     Example:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import listing
-from gpzoo._workflow.tables.columns import date_parts, find, in_given_zone, join_date, read_column
+from gpzoo._workflow.tables.columns import find, in_given_zone, read_column
 from gpzoo._workflow.tables.options import Table, check_options, counted, fold_name
+from gpzoo._workflow.tables.periods import date_parts, join_parts
 from gpzoo._workflow.tables.sources import open_table
 
 
@@ -29,19 +30,18 @@ def every_column(table: Table, but: str | None = None) -> dict[str, pd.Series]:
 
 
 def named_columns(table: Table, names: list[str], *, join: bool = True) -> dict[str, pd.Series]:
-    """The columns under the given names. A date in parts is asked for as "date", or by its year and month."""
-    parts = date_parts(table)
-    folded = [fold_name(name) for name in names]
-    asked = [part for part in parts if fold_name(part) in folded]
-    dates = join_date(table, asked) if join and parts and asked[:2] == parts[:2] else None
-    columns = {}
-    for name in names:
-        if dates is not None and fold_name(name) in map(fold_name, asked):
-            columns["date"] = dates
-        elif name == "date" and name not in table.columns and parts and (whole := join_date(table, parts)) is not None:
-            columns[name] = whole
-        else:
-            columns[name] = read_column(table, find(table, name))
+    """The columns under the given names. A date in parts is asked for as "date", or by the names of its parts."""
+    in_parts = "date" in names and "date" not in table.columns and len(date_parts(table.columns)) > 0
+    columns = {name: read_column(table, find(table, name)) for name in names if not (in_parts and name == "date")}
+    free = [name for name in table.columns if name not in table.verbatim and not table.options.is_number(name)]
+    if in_parts:
+        parts = pd.DataFrame({name: read_column(table, name) for name in date_parts(free).values()})
+        dates = join_parts(table, parts, asked=True)[0]
+        columns["date"] = read_column(table, find(table, "date")) if dates is None else dates
+        columns = {name: columns[name] for name in names}
+    elif join:
+        dates, used = join_parts(table, pd.DataFrame({n: c for n, c in columns.items() if find(table, n) in free}))
+        columns = {"date" if name in used else name: dates if name in used else c for name, c in columns.items()}
     return {name: in_given_zone(table, name, column) for name, column in columns.items()}
 
 

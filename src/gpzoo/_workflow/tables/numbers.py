@@ -22,8 +22,7 @@ _STYLES = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?")
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _TYPOGRAPHY = str.maketrans("−–’\u00a0\u2009\u202f０１２３４５６７８９．，－", "--'   0123456789.,-")
-FLAGS = "*#†‡"
-"""Marks that follow a value to say that it is estimated, provisional or the like."""
+_FLAGS = "*#†‡"  # They follow a value that is estimated, provisional or the like.
 _DECORATED = re.compile(
     r"(?P<sign>[+-]?)(?P<currency>[A-Z]{0,2}[$€£¥₹])? ?(?P<digits>[+-]?[0-9.,][0-9., ']*?)"
     r"(?P<minus>-?) ?(?P<unit>[$€£¥₹%‰]|°?[^\W\d_]{1,10}(?:/[^\W\d_]{1,5})?[²³]?|°)?"
@@ -31,7 +30,8 @@ _DECORATED = re.compile(
 
 
 def _bare(cell: str) -> tuple[str, str]:
-    """The number in a cell, with a plain sign in front, and its unit."""
+    """The number in a cell, with a plain sign in front and no flag behind, and its unit."""
+    cell = cell.rstrip(_FLAGS).rstrip()
     if _STYLES["."].fullmatch(cell) or len(cell) > 60:
         return cell, ""
     cell = cell.translate(_TYPOGRAPHY)
@@ -49,25 +49,7 @@ def _marks(bare: str) -> set[str]:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_marks(_bare(cell.rstrip(FLAGS))[0]))
-
-
-def strip_flags(table: Table, name: str) -> None:
-    """Take the flags off the values of a column of numbers, and say how many there were."""
-    cells = table.columns[name]
-    flagged = {cell: bare.rstrip() for cell in set(cells) if (bare := cell.rstrip(FLAGS)) != cell and bare}
-    flagged = {cell: bare for cell, bare in flagged.items() if cell not in table.options.missing}
-    if not flagged:
-        return
-    plain = {cell for cell in cells if cell not in flagged and not is_missing(cell, table.options)}
-    values = [cell for cell in [*plain, *flagged.values()] if not is_missing(cell, table.options)]
-    ratings = not plain and len(flagged) < 10 and all(len(value) == 1 for value in values)  # such as 3* and 5*
-    if ratings or 2 * sum(map(is_number, values)) <= len(values):
-        return
-    counts = Counter(cell[len(flagged[cell]) :].strip() for cell in cells if cell in flagged)
-    marked = " and ".join(f"{counted(count, 'value')} flagged {quoted(flag)}" for flag, count in counts.items())
-    table.note(f'column "{name}" has {marked}. The flags are left out, and the values kept.')
-    table.columns[name] = [flagged.get(cell, cell) for cell in cells]
+    return bool(_marks(_bare(cell)[0]))
 
 
 def numbers_among(texts: Sequence[str]) -> list[float]:
@@ -80,6 +62,8 @@ def read_numbers(table: Table, name: str, cells: list[str]) -> list[float] | lis
     """The values of a column's distinct cells, or None if it is not a column of numbers."""
     if table.options.decimal != "," and all(map(_PLAIN.fullmatch, cells)) and {"."} in map(_marks, cells[:100]):
         return list(map(float, cells))  # Most large files are like this, and need none of what follows.
+    if all(re.fullmatch(r"[0-9]\*", cell) for cell in cells):
+        return None  # The stars of a rating are not flags.
     split = [_bare(cell) for cell in cells]
     bare = [text for text, _ in split]
     units = {unit for _, unit in split}
@@ -96,6 +80,9 @@ def read_numbers(table: Table, name: str, cells: list[str]) -> list[float] | lis
         raise table.bad_cell(name, cell, f'which is not a number under --decimal "{mark}".')
     if unit := units.pop():
         table.note(f'read column "{name}" as numbers, without the unit {quoted(unit)}.')
+    flagged = {cell: cell[-1] for cell in cells if cell[-1] in _FLAGS}
+    for flag, count in Counter(flagged[cell] for cell in table.columns[name] if cell in flagged).items():
+        table.note(f'column "{name}" has {counted(count, "value")} flagged "{flag}". The flag is left out.')
     plain = [
         c if isinstance(c, Stored) else text.translate(_TO_PYTHON[mark]) for c, text in zip(cells, bare, strict=True)
     ]
@@ -115,7 +102,7 @@ def _settle(table: Table, name: str, cells: list[str]) -> str:
     padded = any(seen in cell and cell.endswith("0") for cell in cells)
     grouped = any(padded or len(cell) == 3 for cell in whole)
     shown: set[str] = set()
-    for column in table.columns.values():
+    for column in (cells for other, cells in table.columns.items() if other not in table.stored):
         sample = [cell for cell in column[:1000] if not (isinstance(cell, Stored) or is_missing(cell, table.options))]
         options = [_marks(_bare(cell)[0]) for cell in sample]
         if options and len(marks := set.intersection(*options)) == 1:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from gpzoo._core.errors import InputError, unknown
 
 MAX_BYTES = 500_000_000  # after decompression
@@ -37,6 +39,10 @@ class Options:
     number: tuple[str, ...] = ()
     time: str | None = None
     fill_missing: bool = False
+    ignore_case: bool = False
+
+    def is_number(self, name: str) -> bool:
+        return fold_name(name) in map(fold_name, self.number)
 
 
 def check_options(given: dict[str, Any]) -> Options:
@@ -51,9 +57,9 @@ def check_options(given: dict[str, Any]) -> Options:
         if name in ("names", "missing", "keep", "text", "number"):
             items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
             values[name] = tuple(str(item).strip() for item in items)
-        elif name == "fill_missing":
+        elif name in ("fill_missing", "ignore_case"):
             if type(value) is not bool:
-                raise InputError(f"fill_missing is true or false, not {value!r}.")
+                raise InputError(f"{name} is true or false, not {value!r}.")
             values[name] = value
         elif name == "header":
             if type(value) is not int or value < 1:
@@ -74,9 +80,9 @@ def check_options(given: dict[str, Any]) -> Options:
 
 
 class Stored(str):
-    """A number that the file stores as a number, so that its point is known to be a decimal point."""
+    """A workbook's number, date or boolean. Its text serves to find the header, and its `value` is what is read."""
 
-    __slots__ = ()
+    value: Any
 
 
 class Row(NamedTuple):
@@ -88,24 +94,28 @@ class Row(NamedTuple):
 
 @dataclass
 class Table:
-    """A file's cells as text, by column, and what the reader has learned about them.
+    """A file's cells, by column, and what the reader has learned about them.
 
     Attributes:
         lines: The line on which each row starts.
         header_line: The last line above the data that is not empty.
         empty_lines: The lines that hold a row whose cells are all empty. They are not among the rows.
+        stored: The columns that the file gives a type other than text. They are not parsed.
+        like: The training data's columns, when these are new rows.
         verbatim: The columns to take letter for letter.
-        zones: The time zone that a column is expected to have: the one that Parquet stores, or the training data's.
+        zones: The time zone that a column is expected to have: the training data's.
         notes: What the user must be told.
     """
 
     file: str
     options: Options
     separator: str | None = None
-    columns: dict[str, Sequence[str]] = field(default_factory=dict)
+    columns: dict[str, Sequence[Any]] = field(default_factory=dict)
     lines: Sequence[int] = ()
     header_line: int = 0
     empty_lines: list[int] = field(default_factory=list)
+    stored: dict[str, pd.Series] = field(default_factory=dict)
+    like: dict[str, pd.Series] = field(default_factory=dict)
     verbatim: set[str] = field(default_factory=set)
     zones: dict[str, tzinfo] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -119,8 +129,8 @@ class Table:
 
     def bad_cell(self, column: str, cell: str, cause: str) -> InputError:
         """The error for the first row in which `column` holds `cell`."""
-        line = self.lines[self.columns[column].index(cell)]
-        return self.error(f'column "{column}" holds {quoted(cell)}, {cause}', line)
+        line = self.lines[list(self.columns[column]).index(cell)]
+        return self.error(f'column "{column}" holds {quoted(str(cell))}, {cause}', line)
 
     def check_size(self, cells: int) -> None:
         if cells > MAX_CELLS:

@@ -1,26 +1,26 @@
 """From a file's bytes to rows of cells: text, workbooks, Parquet and FASTA."""
 
-import datetime
-import decimal
 import gzip
 import importlib
 import io
+import re
 import warnings
 import zipfile
 import zlib
 from pathlib import Path
 from types import ModuleType
 
-import chardet
-import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import InputError, listing, unknown
+from gpzoo._data.frames import as_pandas
+from gpzoo._runtime.text import decode
+from gpzoo._workflow.tables.dates import is_date
 from gpzoo._workflow.tables.delimited import split_text
 from gpzoo._workflow.tables.layout import arrange, names_column
-from gpzoo._workflow.tables.options import MAX_BYTES, MAX_CHARACTERS, Options, Row, Stored, Table, fold
-
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+from gpzoo._workflow.tables.missing import is_missing
+from gpzoo._workflow.tables.numbers import is_number
+from gpzoo._workflow.tables.options import MAX_BYTES, MAX_CHARACTERS, Options, Row, Stored, Table, fold, fold_name
 
 
 def open_table(path: Path, options: Options, wanted: str | None = None) -> Table:
@@ -31,10 +31,11 @@ def open_table(path: Path, options: Options, wanted: str | None = None) -> Table
         _parquet(data, table)
     elif data.startswith(b"PK\x03\x04"):
         arrange(table, _workbook(data, table, wanted), wanted)
+        _keep_types(table)
     elif data.startswith(b"\xd0\xcf\x11\xe0"):
         raise table.error("an old .xls workbook, or one with a password. Save it as .xlsx or CSV, without a password.")
     else:
-        lines = io.StringIO(_decode(data, table), newline=None).readlines()
+        lines = _lines(data, table)
         if next((line for line in lines if line.strip() and line[0] not in "#;"), "").startswith(">"):
             _fasta(lines, table)
         else:
@@ -43,7 +44,7 @@ def open_table(path: Path, options: Options, wanted: str | None = None) -> Table
     if not table.lines:
         raise table.error("there are no rows of data.")
     for name, cells in table.columns.items():
-        if len(longest := max(cells, key=len)) > MAX_CHARACTERS:
+        if name not in table.stored and len(longest := max(cells, key=len)) > MAX_CHARACTERS:
             raise table.bad_cell(name, longest, f"which is longer than the limit of {MAX_CHARACTERS:,} characters.")
     return table
 
@@ -66,20 +67,15 @@ def _check_bytes(size: int, table: Table) -> None:
         raise table.error(f"more than the limit of {MAX_BYTES / 1e6:g} MB. Save the rows and columns that you need.")
 
 
-def _decode(data: bytes, table: Table) -> str:
-    encoding = table.options.encoding or (
-        chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"] or "UTF-8"
-    )
+def _lines(data: bytes, table: Table) -> list[str]:
     try:
-        text = data.decode(encoding)
+        text = decode(data, table.options.encoding)
     except LookupError as error:
-        raise InputError(f'Unknown encoding "{encoding}". Usual ones are utf-8, utf-16 and cp1252.') from error
+        raise InputError(f"{str(error).capitalize()}. Usual ones are utf-8, utf-16 and cp1252.") from error
     except UnicodeError as error:
-        raise table.error(f"not text in {encoding}. If it is a table, give its --encoding.") from error
-    if encoding == "Windows-1252" and not table.options.encoding and not text.isascii():
-        table.note("not UTF-8, so it is read as Windows-1252. If letters look wrong, give --encoding.")
-    # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
-    return text.removeprefix("\ufeff").replace("\0", "").removesuffix("\x1a")
+        expected = table.options.encoding or "UTF-8, UTF-16 or Windows-1252"
+        raise table.error(f"not text in {expected}. If it is a table, give its --encoding.") from error
+    return io.StringIO(text.replace("\0", ""), newline=None).readlines()  # Fixed-width exports pad cells with NUL.
 
 
 def _extra(module: str, extra: str, table: Table) -> ModuleType:
@@ -90,13 +86,11 @@ def _extra(module: str, extra: str, table: Table) -> ModuleType:
 
 
 def _cell(value: object) -> str:
-    if value is None or value is pd.NA or value is pd.NaT:
-        return ""
-    if isinstance(value, bool | np.bool_):
-        return str(value)
-    if isinstance(value, int | float | decimal.Decimal | np.number):
-        return Stored(value)
-    return value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
+    if value is None or isinstance(value, str):
+        return (value or "").strip()
+    cell = Stored(value)
+    cell.value = value
+    return cell
 
 
 def _workbook(data: bytes, table: Table, wanted: str | None) -> list[Row]:
@@ -140,12 +134,40 @@ def _choose_sheet(sheets: dict[str, list[Row]], table: Table, wanted: str | None
     return sheets[fitting[0]] if fitting else []
 
 
+def _keep_types(table: Table) -> None:
+    """A workbook gives each cell a type. It has none for 2021Q1 or 12 kg, so such text is read as in a text file."""
+    texts = {}
+    for name, cells in table.columns.items():
+        present = [cell for cell in cells if not is_missing(cell, table.options)]
+        if not (typed := {cell: cell.value for cell in present if isinstance(cell, Stored)}):
+            texts[name] = present
+        elif all(cell in typed for cell in present) and (column := pd.Series(map(typed.get, cells))).dtype != object:
+            table.stored[name] = column
+    has_numbers = any(column.dtype.kind in "if" for column in table.stored.values())  # Some exports write only text.
+    for name, cells in texts.items():
+        codes = all(map(str.isdigit, cells)) or 2 * len(set(cells)) <= len(cells)  # and not measurements
+        if codes and any(is_number(cell) if has_numbers else re.match(r"0\d", cell) for cell in cells[:100]):
+            _keep_text(table, name, cells)
+
+
+def _keep_text(table: Table, name: str, cells: list[str]) -> None:
+    """Text stays text, unless an option asks for the numbers or the dates that it spells."""
+    options, sample = table.options, [cell for cell in cells[:100] if not is_missing(cell, table.options)]
+    numbers, dates = (bool(sample) and all(map(spells, sample)) for spells in (is_number, is_date))
+    named = options.is_number(name) or fold_name(name) == fold_name(options.time or "")
+    if not (named or (numbers and options.decimal) or (dates and options.date_order)):
+        table.verbatim.add(name)
+        if (numbers or dates) and name not in options.text:
+            way = "--date-order" if dates else f'--number "{name}" or --decimal'
+            table.note(f'column "{name}" is stored as text, so it holds labels. To read what they spell, give {way}.')
+
+
 def _parquet(data: bytes, table: Table) -> None:
     parquet = _extra("pyarrow.parquet", "parquet", table)
     try:
         file = parquet.ParquetFile(io.BytesIO(data))
         table.check_size(file.metadata.num_rows * file.metadata.num_columns)
-        frame = file.read().to_pandas()
+        frame = as_pandas(file.read())
         if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex):
             frame = frame.reset_index()
     except InputError:
@@ -153,11 +175,16 @@ def _parquet(data: bytes, table: Table) -> None:
     except Exception as error:  # Arrow's errors share no base with pandas'.
         raise table.error(f"not a readable Parquet file ({error}).") from error
     table.lines = range(1, len(frame) + 1)
-    for name, column in frame.items():
-        cells = [_cell(value) for value in column.astype(object).where(column.notna(), None)]
-        table.columns[str(name).strip()] = cells
-        if isinstance(column.dtype, pd.DatetimeTZDtype):
-            table.zones[str(name).strip()] = column.dt.tz
+    for name, column in frame.reset_index(drop=True).rename(columns=lambda name: str(name).strip()).items():
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
+        elif column.dtype.kind in "iuf" and pd.api.types.is_extension_array_dtype(column):
+            column = pd.Series(column.to_numpy())  # The gaps of pandas' nullable numbers become NaN.
+        if column.dtype.kind != "O" or pd.api.types.infer_dtype(column) in ("boolean", "categorical"):
+            table.columns[name], table.stored[name] = column.array, column
+        else:
+            table.columns[name] = cells = list(column.map(str, na_action="ignore").fillna(""))
+            _keep_text(table, name, cells)
 
 
 def _fasta(lines: list[str], table: Table) -> None:
