@@ -216,7 +216,7 @@ def test_softmax_with_two_classes_is_the_logistic_model():
     x, y = wave(noise=0.6)
     soft = gz.fit(gz.GP(k.SquaredExponential(2.0, 1.3), lk.Softmax(), mean=0), x, y > 0, "laplace")
     logit = gz.fit(gz.GP(k.SquaredExponential(2.0 * np.sqrt(2), 1.3), lk.Bernoulli(), mean=0), x, y > 0, "laplace")
-    assert any('latent="mcmc" is exact' in note for note in soft.notes)
+    assert any("cautious" in note for note in soft.notes)
     a, b = soft.predict(x[:4]), logit.predict(x[:4])
     assert soft.log_marginal_likelihood == pytest.approx(logit.log_marginal_likelihood, abs=1e-7)
     np.testing.assert_allclose(a.probabilities, b.probabilities, atol=1e-3)

@@ -28,7 +28,7 @@ def resolve_latent(model: Declaration, latent: str | None, solver: SolverChoice)
     check_choice(solver)
     methods, user = model.likelihood.methods, f"the {type(model.likelihood).__name__} likelihood"
     if isinstance(solver, Inducing):
-        methods, user = tuple(m for m in methods if m in ("exact", "laplace")), f"{user} with inducing points"
+        methods, user = tuple(m for m in methods if m != "mcmc"), f"{user} with inducing points"
     if latent is not None and latent not in LATENT:
         raise unknown("latent method", latent, LATENT)
     if isinstance(solver, Vecchia) and (latent or methods[0]) != "exact":

@@ -97,7 +97,8 @@ class Posterior:
         MCMC, `functions` holds each draw's f and jitter.
         """
         self.kept_sites = sites
-        self.setup, self.theta, self.start, self.functions = setup, theta, start, functions
+        self.setup, self.theta, self.functions = setup, theta, functions
+        self.start = setup.start if functions else start  # A stored sampler may have been guided by another method.
         self.problem = setup.problem._evolve(cross_validated=False, method=Conditioned if functions else setup.method)
         self._sites: dict[int, Sites] = {}
         self._together = 16 if setup.is_small else 1

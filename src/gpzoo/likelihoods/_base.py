@@ -36,10 +36,10 @@ class Likelihood(Parametric):
     Example:
         >>> from gpzoo import likelihoods
         >>> likelihoods.Poisson().kind, likelihoods.Poisson().methods
-        ('count', ('laplace', 'ep', 'mcmc'))
+        ('count', ('ep', 'laplace', 'mcmc'))
     """
 
-    methods: ClassVar[tuple[str, ...]] = ("laplace", "ep", "mcmc")
+    methods: ClassVar[tuple[str, ...]] = ("ep", "laplace", "mcmc")
     """The sound choices of `latent=`, with the default first."""
     _kind: ClassVar[str]
     _amplitude_factor: ClassVar[float] = 1.0
@@ -179,9 +179,16 @@ class Likelihood(Parametric):
         return integrate(lambda f: self._log_prob(y, f, extra), mean, sd, fixed._edges(*rest))
 
     def _edges(self, y: Array, mean: Array, sd: Array, extra: Array) -> Array:
-        """Return the edges of the panels over which `_tilt` integrates, in standard deviations from the mean."""
-        bends = self._guess(y, extra)[0] + np.array([-6.0, 0.0, 6.0])[:, None]
-        return log_concave_edges(lambda f: self._log_prob(y, f, extra), mean, sd, bends)
+        """Return the rising edges of the panels over which `_tilt` integrates, in standard deviations from the mean."""
+        return log_concave_edges(lambda f: self._log_prob(y, f, extra), mean, sd, self._bends(y, extra))
+
+    def _bends(self, y: Array, extra: Array) -> Array:
+        """Return a few values of f for each row, as (values, rows), that span where the log likelihood curves."""
+        return jnp.asarray(self._guess(y, extra)[0] + np.array([-6.0, 0.0, 6.0])[:, None])
+
+    @property
+    def _tilts_in_closed_form(self) -> bool:
+        return False
 
     def _latent_scale(self) -> object:
         """Return what f measures. Two likelihoods' functions can be averaged only if these are equal."""

@@ -74,13 +74,16 @@ class Bernoulli(_Linked):
 
     link: str = "logit"
 
-    methods: ClassVar[tuple[str, ...]] = ("ep", "laplace", "mcmc")
     _kind: ClassVar[str] = "binary"
     _amplitude_factor: ClassVar[float] = 2.0  # Chosen by experiments/amplitude_prior.py.
     _mean_factor: ClassVar[float] = 6.0  # Chosen by experiments/intercept_prior.py.
 
     def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
         return self._log_success((2 * y - 1) * f)
+
+    @property
+    def _tilts_in_closed_form(self) -> bool:
+        return self._is_probit
 
     def _tilt(self, y: Array, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array, Array]:
         if not self._is_probit:

@@ -14,7 +14,7 @@ from gpzoo._core.parameters import Floats, require_function
 from gpzoo._data.inputs import refuse_rows
 from gpzoo._runtime.compiling import compiled
 from gpzoo.likelihoods._base import Likelihood
-from gpzoo.likelihoods._quadrature import derivative, log_concave_edges
+from gpzoo.likelihoods._quadrature import derivative
 
 _PROBE = np.linspace(-20, 20, 801)
 _CELLS = 512
@@ -74,9 +74,8 @@ class ExponentialFamily(Likelihood):
         guess = np.interp(target, np.maximum.accumulate(mean), _PROBE)
         return guess, 1 / np.maximum(np.interp(guess, _PROBE, curvature), 1e-3)
 
-    def _edges(self, y: Array, mean: Array, sd: Array, extra: Array) -> Array:
-        bends = np.array([-6.0, 0.0, 6.0])[:, None] + 0 * mean
-        return log_concave_edges(lambda f: self._log_prob(y, f, extra), mean, sd, bends)
+    def _bends(self, y: Array, extra: Array) -> Array:
+        return jnp.array([[-6.0], [0.0], [6.0]])
 
     def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
         return self.log_base(y) + y * f - self.log_partition(f)

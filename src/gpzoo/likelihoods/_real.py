@@ -126,6 +126,10 @@ class Gaussian(_Real):
     def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
         return log_normal(y, f, self._noise_variance(extra))
 
+    @property
+    def _tilts_in_closed_form(self) -> bool:
+        return True
+
     def _tilt(self, y: Array, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array, Array]:
         noise = self._noise_variance(extra)
         gain = variance / (variance + noise)
@@ -174,7 +178,7 @@ class StudentT(_Real):
         peak = (y - mean + self.noise * np.concatenate([-steps, [0], steps])[:, None]) / sd
         low, high = jnp.minimum(peak[8], 0) - 8, jnp.maximum(peak[8], 0) + 8
         bell = np.array([-8.0, -3, 0, 3, 8, 16, -16])[:, None] + 0 * mean
-        return jnp.clip(jnp.concatenate([peak, bell]), low, high)
+        return jnp.sort(jnp.clip(jnp.concatenate([peak, bell]), low, high), axis=0)
 
     def _moments(self, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array]:
         return mean, variance + jnp.where(self.df > 2, self.noise**2 * self.df / (self.df - 2), jnp.inf)

@@ -38,7 +38,6 @@ class Softmax(Likelihood):
         [[0.33, 0.33, 0.33]]
     """
 
-    methods: ClassVar[tuple[str, ...]] = ("laplace", "mcmc")
     _kind: ClassVar[str] = "classes"
 
     def _functions(self, classes: tuple[Any, ...]) -> int:

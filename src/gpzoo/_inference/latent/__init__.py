@@ -7,8 +7,8 @@ from gpzoo._inference.latent.base import Method
 from gpzoo._inference.latent.ep import ExpectationPropagation
 from gpzoo._inference.latent.exact import Exact
 from gpzoo._inference.latent.laplace import Laplace
-from gpzoo._inference.latent.softmax import SoftmaxLaplace
+from gpzoo._inference.latent.softmax import SoftmaxEP, SoftmaxLaplace
 from gpzoo._inference.latent.variational import ScaleMixture
 
-METHODS: tuple[type[Method], ...] = (SoftmaxLaplace, ScaleMixture, Exact, Laplace, ExpectationPropagation)
+METHODS: tuple[type[Method], ...] = (SoftmaxLaplace, SoftmaxEP, ScaleMixture, Exact, Laplace, ExpectationPropagation)
 """A fit uses the first that serves its `latent=` and its likelihood."""

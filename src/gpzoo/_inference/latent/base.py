@@ -1,7 +1,7 @@
 """What the latent methods share."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ from gpzoo._inference.solvers.base import (
     with_gradient,
 )
 from gpzoo.kernels import Kernel
+
+Tilted: TypeAlias = tuple[Array, Array, Array]
 
 
 class Sites(NamedTuple):
@@ -111,23 +113,29 @@ class Method:
 
     def from_outline(self, mean: Array, variance: Array) -> Sites:
         """Diagonal sites from an outline, which may have been extrapolated from other parameters."""
-        return self.match_moments(mean, variance)
+        return self.match_moments(mean, variance, *self.tilt(mean, variance)[1:])
 
-    def match_moments(self, mean: Array, variance: Array) -> Sites:
+    def tilt(self, mean: Array, variance: Array) -> Tilted:
+        """The log of the integral of each cavity times its likelihood, and that product's mean and variance."""
+        tilted: Tilted = self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)
+        return tilted
+
+    def match_moments(self, mean: Array, variance: Array, tilted_mean: Array, tilted_variance: Array) -> Sites:
         """The sites that give each cavity the mean and variance that it has under the true likelihood."""
-        _, tilted_mean, tilted_variance = self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)
         site_variance = variance / jnp.maximum(variance / tilted_variance - 1, 1e-8)
         return self.padded(Sites(mean + (tilted_mean - mean) * (1 + site_variance / variance), site_variance))
 
+    def where_real(self, values: Array, padding: float) -> Array:
+        return jnp.where(by_row(self.rows.real, values), values, padding)
+
     def total(self, values: Array) -> Array:
-        return jnp.where(self.rows.real, values, 0.0).sum()
+        return self.where_real(values, 0.0).sum()
 
     def log_likelihood(self, f: Array) -> Array:
         return self.total(self.likelihood._log_prob(self.rows.y, f, self.rows.extra))
 
     def padded(self, sites: Sites) -> Sites:
-        real = self.rows.real
-        return Sites(jnp.where(by_row(real, sites.mean), sites.mean, 0.0), jnp.where(real, sites.variance, IGNORED))
+        return Sites(self.where_real(sites.mean, 0.0), self.where_real(sites.variance, IGNORED))
 
     def site_density(self, sites: Sites) -> tuple[Array, Any]:
         """The log marginal likelihood of the real rows' sites, and the solver's error."""
@@ -137,6 +145,11 @@ class Method:
 
     def cavities(self, sites: Sites, factor: Factor | None = None) -> tuple[Array, Array]:
         """The mean and variance of each f given all the other sites."""
+        mean, variance = self.site_cavities(sites, factor)
+        return mean, variance + self.covariance.unexplained
+
+    def site_cavities(self, sites: Sites, factor: Factor | None = None) -> tuple[Array, Array]:
+        """The same for what each site observes, which under inducing points is only the part of f that they explain."""
         covariance, real = self.covariance, self.rows.real
         factor = factor or covariance.factor(sites.variance)
         alpha, fitted = covariance.smooth(factor, sites.mean - self.mean)
@@ -146,7 +159,7 @@ class Method:
         mean = jnp.where(
             variance > sites.variance, sites.mean - alpha / precision, self.mean + fitted - variance * alpha
         )
-        return jnp.where(real, mean, 0.0), variance + covariance.unexplained
+        return jnp.where(real, mean, 0.0), variance
 
     def leave_one_out(self, sites: Sites) -> Array:
         """log p(yᵢ | the other rows)."""
