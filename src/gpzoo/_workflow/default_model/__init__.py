@@ -42,7 +42,8 @@ def suggest(
     shared substrings for sequences.
 
     Args:
-        x: The inputs, as for `fit`. Names of columns help: "year" is a time, and "subject" a group.
+        x: The inputs, as for `fit`. A column's name is a hint, which its content can overrule: "year" suggests a
+            time, and "subject" a group.
         y: The target, with a value for each row.
         transform: "log" to model the logarithm of y, or "none" to model y as it is. By default a positive series in
             time is modelled on the log scale if the evidence clearly favours that, and on both if it is in doubt.
@@ -61,7 +62,7 @@ def suggest(
         raise unknown("transform", transform, ["log", "none"])
     fills = fill_missing or asks_for_filling(x)
     frame, target = _checked(with_gaps_filled(as_frame(x)) if fills else x, y)
-    roles = _roles(x, frame, time, number)
+    roles = _roles(x, frame, time, number, choose_likelihood(target, None, transform).working)
     if fills and roles.time:
         remedy = f"A time is not filled. Drop them, as --time {quoted(roles.time)} does."
         refuse_rows(as_frame(x)[roles.time].isna(), f"The time {quoted(roles.time)} is missing", remedy)
@@ -126,14 +127,16 @@ def time_column(x: Any) -> str | None:
     return _roles(x, with_gaps_filled(as_frame(x)), None, None).time
 
 
-def _roles(x: Any, frame: pd.DataFrame, time: str | None, number: Sequence[str] | None) -> Roles:
+def _roles(
+    x: Any, frame: pd.DataFrame, time: str | None, number: Sequence[str] | None, y: Floats | None = None
+) -> Roles:
     """Choices that were given to the reader travel in `x.attrs`, and so reach each fold of a study."""
     read = x.attrs if isinstance(x, pd.DataFrame) else {}
     if time is None and read.get("time") in frame:
         time = read["time"]
     if number is None:
         number = [name for name in read.get("number", ()) if name in frame]
-    return find_roles(frame, time, [number] if isinstance(number, str) else number)
+    return find_roles(frame, time, [number] if isinstance(number, str) else number, y)
 
 
 def _checked(x: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.parameters import Floats
@@ -19,6 +20,7 @@ _GROUP = re.compile(
     r"|site|station|store|shop|school|hospital|group|cluster|series|region|zip|postcode|sensor|machine|firm|company"
     r"|item|product|sku|user|customer) ?(id|no|nr|num|number|code)?"
 )
+_MOST_DEGREES = 5
 
 
 @dataclass
@@ -79,17 +81,25 @@ def _numbers_groups(name: str, column: pd.Series) -> bool:
 
 
 def _orders_rows(x: pd.DataFrame, name: str, groups: list[str]) -> bool:
-    """Whether a column behaves as the time of observation does, unlike a duration that was measured or set."""
-    if x.shape[1] == 1:
-        return True
-    if x[name].nunique() * np.prod([float(x[group].nunique()) for group in groups]) < len(x):
+    """Whether a column behaves as the time of observation does, unlike a duration that was measured or set.
+
+    Within each series a time is sorted, or else takes each value once, at even steps. The series may be the whole
+    table, the levels of one of the `groups`, or those of all together.
+    """
+    x, alone = x.reset_index(drop=True), x.shape[1] == 1
+    if not alone and x.duplicated([name, *groups]).mean() > 0.1:
         return False  # A series has each time once. A "month" from 1 to 12 comes again and again.
     values = as_numbers(x[name])
-    gaps = np.diff(np.unique(values))
-    if re.search("year|yr|date|stamp", _words(name)) or np.isclose(gaps, np.median(gaps), rtol=0.02).mean() > 0.6:
-        return True
-    moves = [values.diff(), *([values.groupby([x[group] for group in groups]).diff()] if groups else [])]
-    return any(move.count() >= len(x) / 2 and (move.min() >= 0 or move.max() <= 0) for move in moves)
+    may_be_uneven = alone or (bool(re.search("year|yr|date|stamp", _words(name))) and values.min() > 1000)
+    for series in dict.fromkeys([(), *((group,) for group in groups), tuple(groups)]):
+        keys = [x[group] for group in series] or pd.Series(0, x.index)
+        moves, gaps = (rows.groupby(keys).diff().dropna() for rows in (values, values.sort_values()))
+        if len(moves) < len(x) / 2 or not moves.any():
+            continue
+        is_even = np.isclose(gaps, gaps.median(), rtol=0.02).mean() > 0.6
+        if moves.min() >= 0 or moves.max() <= 0 or ((gaps == 0).mean() < 0.03 and (is_even or may_be_uneven)):
+            return True
+    return False
 
 
 def _find_time(x: pd.DataFrame, free: list[str], groups: list[str], remarks: list[str]) -> str | None:
@@ -118,6 +128,37 @@ def _completes_panel(x: pd.DataFrame, name: str, time: str | None) -> bool:
     )
 
 
+def _quantities(x: pd.DataFrame, free: list[str], time: str | None, y: Floats) -> list[str]:
+    """The columns that are named like the labels of groups or like an index of the rows, and yet that y follows."""
+    coded = [name for name in free if _numbers_groups(name, x[name])]
+    doubtful = [name for name in coded if not _completes_panel(x, name, time)]
+    # A file is often sorted by y before its rows are numbered, but such numbers fill a range.
+    indices = [name for name in free if _words(name) == "index" and _is_whole(x[name]) and _names_rows(name, x[name])]
+    doubtful += [name for name in indices if np.ptp(x[name]) > 2 * len(x) and not x[name].is_monotonic_increasing]
+    labels = [name for name in x if kind_of(x[name]) == "text" and 5 * x[name].nunique() <= len(x)]
+    numbers = [name for name in x if kind_of(x[name]) != "text" and x[name].nunique() > 1]
+    others = Roles(numbers=numbers, categories=labels)
+    return [name for name in doubtful if _follows(x[name], without_other_inputs(x, others, name, y))]
+
+
+def _follows(column: pd.Series, y: Floats) -> bool:
+    """Whether a polynomial in the column gives the mean of y at its levels, as it would not if they were labels.
+
+    It must explain more than it would of levels in a random order, and leave little, or no more than noise does.
+    """
+    levels, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+    means = np.bincount(which, y - y.mean()) / counts
+    between, within = counts @ means**2, ((y - y.mean() - means[which]) ** 2).sum()
+    for degree in range(1, min(_MOST_DEGREES, len(levels) - 2) + 1):
+        curve = np.polynomial.Legendre.fit(levels, means, degree, w=np.sqrt(counts))
+        left, spare, repeats = counts @ (means - curve(levels)) ** 2, len(levels) - degree - 1, len(y) - len(levels)
+        is_clear = between > 0 and special.betainc(spare / 2, degree / 2, left / between) < 0.002
+        is_noise = 10 * repeats < len(y) or left * repeats < within * spare * special.fdtri(spare, repeats, 0.99)
+        if is_clear and (is_noise or left < 0.1 * between):
+            return True
+    return False
+
+
 def _check_choices(x: pd.DataFrame, time: str | None, number: Sequence[str]) -> None:
     for name in [*number, *([] if time is None else [time])]:
         if name not in x:
@@ -130,14 +171,18 @@ def _check_choices(x: pd.DataFrame, time: str | None, number: Sequence[str]) -> 
         raise InputError(f"{quoted(time)} has under four distinct values, too few for a time. Leave out --time.")
 
 
-def find_roles(x: pd.DataFrame, time: str | None = None, number: Sequence[str] = ()) -> Roles:
-    """Give each column its part. The user may have named the `time`, and columns that are an ordinary `number`."""
+def find_roles(x: pd.DataFrame, time: str | None = None, number: Sequence[str] = (), y: Floats | None = None) -> Roles:
+    """Give each column its part. The user may have named the `time`, and columns that are an ordinary `number`.
+
+    With y, on a scale where effects add, a number that y follows is a quantity whatever its name suggests.
+    """
     _check_choices(x, time, number)
     roles = Roles(ordinary=number)
     free = [name for name in x if name != time and name not in number]
     numbered = [name for name in free if _numbers_groups(name, x[name])]
     groups = numbered + [name for name in free if kind_of(x[name]) == "text"]
     roles.time = time or _find_time(x, free, groups, roles.remarks)
+    quantities = [] if y is None else _quantities(x, [name for name in free if name != roles.time], roles.time, y)
     for name, column in x.items():
         distinct, undo = column.nunique(), f"If it is a quantity, give --number {quoted(name)}"
         if name == roles.time:
@@ -146,6 +191,12 @@ def find_roles(x: pd.DataFrame, time: str | None = None, number: Sequence[str] =
             roles.left_out[name] = "it is constant"
         elif name in number:
             roles.numbers.append(name)
+        elif name in quantities:
+            roles.numbers.append(name)
+            roles.remarks.append(
+                f"{quoted(name)} is a quantity, since y changes smoothly with it. "
+                f"If it holds labels, give --text {quoted(name)}."
+            )
         elif name in numbered:
             roles.categories.append(name)
             roles.remarks.append(f"The whole numbers in {quoted(name)} are taken as labels of groups. {undo}.")

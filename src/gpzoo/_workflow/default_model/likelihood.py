@@ -12,7 +12,11 @@ from gpzoo._data.inputs import label
 from gpzoo._workflow.tables.options import fold_name, quoted
 
 _MOST_CLASSES = 50
-_CLASS_NAME = re.compile(r"\b(class|label|species|category|type|group|digit|cultivar)\b")
+_CLASS_NAME = re.compile(
+    r"^(?!(n|no|num|number|count|total)\b).*\b(class|label|species|category|type|group|digit|cultivar)"
+    r"\b(?! (size|count|richness|total))"
+)
+"""Such as "wine class", but not "class size" or "number of species"."""
 
 
 class Choice(NamedTuple):

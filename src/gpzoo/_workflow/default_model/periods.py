@@ -95,6 +95,9 @@ def find_periods(series: Series, calendar: Sequence[float]) -> list[Period]:
         score, best = min((series.bic([*found, option]), option) for option in options)
         if not score < series.bic(found) - _MARGIN:
             break
+        if not (best.is_calendar or _repeats(series, best, found)):
+            candidates.remove((best.length, False))
+            continue
         # Three lags do not whiten a series that is smooth and noisy, so a weak period must also beat a longer memory.
         lags = int(np.clip(len(series.y) // 20, _LAGS, _MOST_LAGS))
         if _leftover(series, best.length) > 0.1 and series.bic([*found, best], lags) > series.bic(found, lags):
@@ -113,6 +116,27 @@ def _is_plain(series: Series, period: Period) -> bool:
     gain = (len(change) - rank) * np.log(change.var() / (change - design @ coefficients).var())
     # Differencing white noise doubles its power at the shortest periods, so the bar is twice the usual one.
     return bool(gain > 2 * ((rank - 1) * np.log(len(change)) / 2 + _MARGIN))
+
+
+def _repeats(series: Series, period: Period, found: Sequence[Period]) -> bool:
+    """Whether the wave that any two thirds of the rows show is in the other third, at half to twice the size.
+
+    At uneven times most rows may lie within one period, and its harmonics can then follow any curve at all. At even
+    times the lags guard against that, and a cycle is free to change its shape or its phase.
+    """
+    if np.isclose(np.diff(series.time), series.step, rtol=0.02).mean() > 0.6:
+        return True
+    third = np.arange(len(series.y)) * 3 // len(series.y)
+    trends = [(third == part)[:, None] * series.trend[:, :2] for part in range(3)]
+    known, both = np.hstack([series.trend, series.waves(found), *trends]), np.c_[series.y, series.waves([period])]
+    both = both - known @ np.linalg.lstsq(known, both, rcond=1e-8)[0]
+    y, waves = both[:, 0], both[:, 1:]
+    for held in (third == part for part in range(3)):
+        expected = waves[held] @ np.linalg.lstsq(waves[~held], y[~held], rcond=1e-3)[0]
+        if not 0.5 * expected @ expected < expected @ y[held] < 2 * expected @ expected:
+            return False
+    # Where the rows come in a few clusters that are shorter than the period, the lines have absorbed the wave.
+    return bool(waves[:, :2].var() > 0.05)
 
 
 def _as_season(series: Series, cycle: Period, seasons: Sequence[float]) -> Period:
