@@ -5,9 +5,9 @@ from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.parameters import Floats
 
 _YEAR = 365.2425 * 86400
 SECONDS = {"year": _YEAR, "month": _YEAR / 12, "week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -39,11 +39,11 @@ class TimeReading:
         clocks_change = zone is not None and zone.utcoffset(None) is None
         return cls(local, day, dates.min().utcoffset().total_seconds() if clocks_change and not local else None)
 
-    def offsets(self, dates: pd.Series, unit: str) -> Floats:
+    def offsets(self, dates: pd.Series, unit: str) -> NDArray[np.float64]:
         """How far the clocks have been put forward since the earliest training row, in this unit."""
         return np.asarray((utc_offsets(dates) - (self.offset or 0.0)) / SECONDS[unit])
 
-    def numbers(self, dates: pd.Series, unit: str) -> Floats:
+    def numbers(self, dates: pd.Series, unit: str) -> NDArray[np.float64]:
         """Decimal years or months, or other units since 1970. Monthly dates fall on year + (month − ½)/12."""
         if dates.dt.tz is not None:
             dates = dates.dt.tz_localize(None) if self.local else dates.dt.tz_convert(None)
@@ -60,13 +60,16 @@ def _all_midnight(clock: pd.Series) -> bool:
     return bool((clock == clock.dt.normalize()).all())
 
 
-def utc_offsets(dates: pd.Series) -> Floats:
+def utc_offsets(dates: pd.Series) -> NDArray[np.float64]:
     """How many seconds the local clock is ahead of UTC, for each of these dates with a zone."""
     return np.asarray((dates.dt.tz_localize(None) - dates.dt.tz_convert(None)).dt.total_seconds(), float)
 
 
 def in_zone(dates: pd.Series, zone: tzinfo | None, name: str, doubts: list[str]) -> pd.Series:
-    """New dates in the zone of the training column `name`. If only one of the two has a zone, `doubts` is told."""
+    """New dates in the zone of the training column `name`.
+
+    If only one of the two has a zone, the new dates keep the time that their clock shows, and `doubts` is told.
+    """
     if (dates.dt.tz is None) == (zone is None):
         return dates if zone is None else dates.dt.tz_convert(zone)
     if zone is None:

@@ -59,6 +59,11 @@ def given_calendar(freq: Any, times: pd.Series) -> Calendar:
     raise InputError(f'--freq "{freq}" is not a step forward in "{times.name}". Give {wanted.get(kind, "a number")}.')
 
 
+def months_in_step(calendar: Calendar) -> int:
+    """The number of months from one time to the next, or 0 if the calendar does not step by whole months."""
+    return calendar.months if isinstance(calendar, _Grid) else 0
+
+
 @dataclass(frozen=True)
 class _Steps:
     """Numbers or durations at a fixed step."""

@@ -28,8 +28,8 @@ def predict_table(
 
     The result has a row for each row of the file, in order: the file's columns, and then those of
     `Prediction.to_frame`. The results are missing where an input is, unless the fit fills missing inputs. Columns that
-    the fit does not use stay text, letter for letter. Labels take the training data's spelling, and times without a
-    zone are read in the fit's.
+    the fit does not use stay text, letter for letter. Labels take the training data's spelling. If only one of the fit
+    and the file has a time zone, a time is read as its clock shows it, as in `Fit.predict`.
 
     Args:
         fit: The fit to predict from, or an average of fits.

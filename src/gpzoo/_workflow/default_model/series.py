@@ -23,6 +23,7 @@ def candidates(
     holidays: Mapping[str, Sequence[str]],
     period: Sequence[float] | None,
     negative: bool,
+    earlier: int = 0,
 ) -> dict[str, Suggestion]:
     """The models that are worth weighing, by name, the likeliest first.
 
@@ -33,6 +34,8 @@ def candidates(
         holidays: The columns that mark holidays, in groups whose effects are of like size.
         period: The seasons' lengths in steps, in place of those of the calendar.
         negative: Whether y may fall below zero, even if it has not so far.
+        earlier: How many of the first rows lie apart, and are there only to show a holiday or an input. They have no
+            say in the seasons or the time scales.
     """
     values, order = y.to_numpy(float), np.argsort(np.argsort(x[time].to_numpy())).astype(float)
     choices = {"plain": choose_for_numbers(y, order, None, may_count=not negative)}
@@ -40,15 +43,18 @@ def candidates(
     inputs = [column for column in x if column != time and column not in marks and x[column].nunique() > 1]
     labels = [column for column in inputs if kind_of(x[column]) == "text"]
     roles = Roles(time, [column for column in inputs if column not in labels], labels)
-    line = read_timeline(x, time, without_other_inputs(x, roles, time, choices["plain"].working), period)
+    latest = slice(earlier, None)
+    line = read_timeline(
+        x[latest], time, without_other_inputs(x, roles, time, choices["plain"].working)[latest], period
+    )
     if choices["plain"].family == "Gaussian" and values.min() > 0 and not negative:
-        choices["log"], odds = choose_for_numbers(y, order, "log"), line.log_odds_of_log(values)
+        choices["log"], odds = choose_for_numbers(y, order, "log"), line.log_odds_of_log(values[latest])
         names = ["log", "plain"] if odds > 0 else ["plain", "log"]
         choices = {name: choices[name] for name in names[: 1 if abs(odds) > CLEAR_ODDS else 2]}
     found = {}
     for name, choice in choices.items():
         draft = Draft(x)
-        add_time_terms(draft, line, without_other_inputs(x, roles, time, choice.working), choice.family)
+        add_time_terms(draft, line, without_other_inputs(x, roles, time, choice.working)[latest], choice.family)
         _add_holidays(draft, holidays, float(choice.working.std()))
         for column in inputs:
             _add_input(draft, column, choice.working)

@@ -7,20 +7,31 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpzoo._core.errors import InputError
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import kind_of
+from gpzoo._workflow.calendars import find_calendar, months_in_step
 from gpzoo._workflow.forecast.columns import as_times
-from gpzoo._workflow.tables.options import fold_name, quoted
+from gpzoo._workflow.tables.options import fold, fold_name, quoted
 
 MOST_NAMES = 100
 _DAY = pd.Timedelta(days=1)
 
+_Marks = dict[str, dict[str, Any]]
+"""Columns by name, in groups whose effects are of like size."""
+
 
 class Holidays(NamedTuple):
-    """A table of `day` and `name`, and the days of the week on which people rest anyway, with Monday as 0."""
+    """The holidays of a country, or those of the user.
+
+    Attributes:
+        days: A table of `day` and `name`. `own` says whether it is the holiday's own date and `off` whether it is
+            given off. They differ where a holiday is observed on another day.
+        weekends: The dates on which people rest anyway, if those are not simply the Saturdays and Sundays.
+    """
 
     days: pd.DataFrame
-    weekend: frozenset[int] = frozenset({5, 6})
+    weekends: pd.DatetimeIndex | None = None
 
 
 def read_holidays(given: Any, times: pd.Series) -> Holidays:
@@ -29,6 +40,7 @@ def read_holidays(given: Any, times: pd.Series) -> Holidays:
         raise InputError(f"Holidays need dates, and {quoted(str(times.name))} holds none. Leave out --holidays.")
     if isinstance(given, str):
         return _of_country(given, range(times.min().year - 1, times.max().year + 2))
+    given = as_pandas(given)
     if isinstance(given, Mapping):
         given = pd.DataFrame(list(given.items()), columns=["date", "name"])
     table = given
@@ -47,60 +59,111 @@ def read_holidays(given: Any, times: pd.Series) -> Holidays:
             f"The holidays have {found['name'].nunique():,} names, and the limit is {MOST_NAMES}. "
             "Give a holiday the same name in every year."
         )
-    return Holidays(found)
+    return Holidays(found.assign(own=True, off=True))
 
 
 def _of_country(code: str, years: range) -> Holidays:
     import holidays  # It takes a fifth of a second, which other forecasts need not wait for.
 
-    country, _, region = code.upper().partition("-")
-    try:
-        calendar = holidays.country_holidays(country, subdiv=region or None, years=years, language="en_US")
-    except (NotImplementedError, TypeError):
+    country, _, region = code.strip().partition("-")
+    if country.upper() not in holidays.list_supported_countries():
         raise InputError(
             f"No holidays are known for {quoted(code)}. Give a country's ISO code, such as US or DE, with or without "
             "a region, as in GB-ENG; or give a table of dates and names."
-        ) from None
-    # A holiday that is moved to a working day keeps its name, without the "(observed)".
-    rows = [(day, re.sub(r" \(.*\)$", "", name)) for day in sorted(calendar) for name in calendar.get_list(day)]
-    table = pd.DataFrame(rows, columns=["day", "name"])
-    return Holidays(table.assign(day=pd.to_datetime(table["day"])), frozenset(calendar.weekend))
+        )
+    whole = holidays.country_holidays(country.upper())
+    regions = {fold(name): name for name in (*whole.subdivisions_aliases, *whole.subdivisions)}
+    if region and fold(region) not in regions:
+        raise unknown(f"region of {country.upper()}", region, regions.values())
+    listed = {}
+    for column, observed in (("own", False), ("off", True)):
+        calendar = holidays.country_holidays(
+            country.upper(), regions.get(fold(region)), years, observed=observed, language="en_US"
+        )
+        # A holiday that is moved to a working day keeps its name, without the "(observed)".
+        listed[column] = {(day, re.sub(r" \(.*\)$", "", name)) for day in calendar for name in calendar.get_list(day)}
+    rows = [(*row, row in listed["own"], row in listed["off"]) for row in sorted(listed["own"] | listed["off"])]
+    table = pd.DataFrame(rows, columns=["day", "name", "own", "off"]).astype({"own": bool, "off": bool})
+    dates = pd.date_range(pd.Timestamp(years[0], 1, 1), pd.Timestamp(years[-1], 12, 31))
+    # Some countries make up for a long holiday with a working Saturday.
+    rests = [calendar.is_weekend(day) and day not in calendar.weekend_workdays for day in dates.date]
+    return Holidays(table.assign(day=pd.to_datetime(table["day"])), dates[rests])
 
 
 def holiday_columns(holidays: Holidays, times: pd.Series) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     """A column for each holiday that these times meet, and the columns' names in groups of like effects."""
-    clock = times.dt.tz_localize(None).reset_index(drop=True)
-    step = clock.diff().median()
-    on, beside = _by_day(holidays, clock.dt.normalize()) if step < 2 * _DAY else _by_step(holidays, clock, step)
-    on, beside = ({name: marks for name, marks in group.items() if marks.any()} for group in (on, beside))
-    return pd.DataFrame(on | beside, index=clock.index, dtype=float), {"on": list(on), "beside": list(beside)}
+    days = times.dt.tz_localize(None).dt.normalize().reset_index(drop=True)
+    groups = _by_day(holidays, days) if days.diff().median() < 2 * _DAY else _by_step(holidays, days)
+    columns = {name: marks for group in groups.values() for name, marks in group.items() if marks.any()}
+    names = {group: [name for name in members if name in columns] for group, members in groups.items()}
+    return pd.DataFrame(columns, index=days.index), names
 
 
-def _by_day(holidays: Holidays, days: pd.Series) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A holiday does less on a day of rest, so it has two columns. All share two more, which speak for a new one."""
-    rests, on, beside = days.dt.day_of_week.isin(holidays.weekend), {}, {}
-    is_holiday = days.isin(holidays.days["day"])
-    for name, dates in [("any", holidays.days["day"]), *holidays.days.groupby("name")["day"]]:
-        on[f"holiday: {name}"] = days.isin(dates) & ~rests
-        on[f"holiday at a weekend: {name}"] = days.isin(dates) & rests
-        beside[f"before holiday: {name}"] = days.isin(dates - _DAY) & ~is_holiday & ~rests
-        beside[f"after holiday: {name}"] = days.isin(dates + _DAY) & ~is_holiday & ~rests
-    return on, beside
+def _by_day(holidays: Holidays, days: pd.Series) -> _Marks:
+    """A holiday may act through its date, as on florists, or through the day off that it gives, as on offices.
+
+    The two are separate groups, so the holidays that have met a weekend tell the fit which it is for the others. The
+    columns that all holidays share speak for a new one.
+    """
+    weekday, listed = days.dt.day_of_week, holidays.days
+    rests = weekday >= 5 if holidays.weekends is None else days.isin(holidays.weekends)
+    is_ordinary = ~rests & ~days.isin(listed["day"])
+    marks: _Marks = {"any": {}, "date": {}, "on": {}, "beside": {}}
+    for name, rows in [("any", listed), *listed.groupby("name")]:
+        own, off = days.isin(rows["day"][rows["own"]]), days.isin(rows["day"][rows["off"]])
+        date, on, other = (marks["any" if rows is listed else group] for group in ("date", "on", "beside"))
+        date[f"date of holiday: {name}"] = own
+        on[f"holiday: {name}"] = off & ~rests
+        other[f"observed holiday: {name}"] = off & ~own
+        marks["beside"][f"holiday at a weekend: {name}"] = own & rests
+        marks["beside"][f"before holiday: {name}"] = days.isin(rows["day"] - _DAY) & is_ordinary
+        marks["beside"][f"after holiday: {name}"] = days.isin(rows["day"] + _DAY) & is_ordinary
+    if rests.groupby(weekday).nunique().max() > 1:  # No weekly season can follow a weekend that moves.
+        marks["any"]["holiday: weekend"] = rests
+    return marks
 
 
-def _by_step(holidays: Holidays, clock: pd.Series, step: pd.Timedelta) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The holidays within each step. A week's date may be its first day or its last, so both readings get a column."""
-    months = round(step / _DAY / 30.4) if step >= 28 * _DAY else 0
-    days, on, beside = clock.dt.normalize(), {}, {}
-    if months:
-        starts = days.dt.to_period({3: "Q", 12: "Y"}.get(months, "M")).dt.start_time
-        ends = starts + pd.DateOffset(months=months)
-    else:
-        starts, ends = days, days + step
-    for name, group in holidays.days.groupby("name")["day"]:
-        dates = np.unique(group.to_numpy())
-        on[f"holiday: {name}"] = np.searchsorted(dates, ends) - np.searchsorted(dates, starts)
-        if not months:
-            on[f"after holiday: {name}"] = np.searchsorted(dates, starts) - np.searchsorted(dates, starts - step)
-            beside[f"before holiday: {name}"] = np.searchsorted(dates, ends + step) - np.searchsorted(dates, ends)
-    return on, beside
+def _by_step(holidays: Holidays, days: pd.Series) -> _Marks:
+    """How many days of each holiday lie in the span of each row, for each span that its date could stand for."""
+    listed = holidays.days
+    marks: _Marks = {}
+    names = listed["name"].where(listed["own"], listed["name"] + " (observed)")
+    for (group, word), (starts, ends) in _spans(days).items():
+        for name, dates in listed["day"].groupby(names):
+            before_end, before_start = (np.searchsorted(np.unique(dates), edge) for edge in (ends, starts))
+            marks.setdefault(group, {})[f"{word}: {name}"] = before_end - before_start
+    return marks
+
+
+def _spans(days: pd.Series) -> dict[tuple[str, str], tuple[pd.Series, pd.Series]]:
+    """The first day of each row's span and the day after its last, by the group and the word for its columns.
+
+    A date may be its period's first day or its last, and a month may stand for the calendar's quarter or year that
+    holds it. Each reading that the dates allow is a group of its own, so that the fit finds the one that y follows.
+    """
+    calendar, _ = find_calendar(days)
+    if not (months := months_in_step(calendar)):
+        step = days.diff().median().floor("D")
+        following = days.shift(-1).fillna(calendar.after(days.iloc[-1], 1)[0])
+        # Steps may differ a little, as half months do. A much longer one has skipped a row.
+        ends = following.where(following - days < 1.5 * step, days + step)
+        starts = days.shift(1).where(days.diff() < 1.5 * step, days - step) + _DAY
+        spans = {("on", "holiday"): (days, ends), ("ending", "after holiday"): (starts, days + _DAY)}
+        if step < 28 * _DAY:
+            spans["beside", "before holiday"] = ends, ends + step
+            spans["beside", "well after holiday"] = starts - step, starts
+        return spans
+    length, firsts = pd.DateOffset(months=months), days.dt.to_period("M").dt.start_time
+    moves = days.dt.day.nunique() > 1  # as the first and last business days do
+    if days.dt.is_month_end.all() or (moves and days.dt.day.min() > 20):
+        ends = firsts + pd.DateOffset(months=1)
+        return {("on", "holiday"): (ends - length, ends)}
+    is_first = days.dt.day.max() <= (7 if moves else 1)
+    starts = firsts if is_first else days
+    spans = {("on", "holiday"): (starts, starts + length)}
+    if not is_first:
+        spans["ending", "after holiday"] = days - length + _DAY, days + _DAY
+    whole = days.dt.to_period({3: "Q", 12: "Y"}.get(months, "M")).dt.start_time
+    if (whole != starts).any():
+        spans["calendar", "holiday in the calendar period"] = whole, whole + length
+    return spans

@@ -1,9 +1,10 @@
 """The forecast of one series: fit each candidate model, weigh them by evidence, and predict from their mixture."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import FitWarning, InputError
@@ -20,13 +21,14 @@ from gpzoo._posterior.averaged import AveragedPrediction
 from gpzoo._workflow.default_model import Suggestion
 from gpzoo._workflow.default_model.series import candidates
 from gpzoo._workflow.forecast.columns import COMPONENT
+from gpzoo._workflow.forecast.history import earlier_rows, usual_length
 from gpzoo._workflow.forecast.holidays import Holidays, holiday_columns
 from gpzoo._workflow.forecast.panel import OneSeries
 from gpzoo._workflow.forecast.summaries import contributions, last_value, summarise
+from gpzoo._workflow.tables.new_rows import unseen_labels
 from gpzoo._workflow.tables.options import counted, quoted
 
 LEAST_ROWS = 5
-_USUAL_HISTORY = 3000
 _DRAWS, _FEW_DRAWS, _MANY_ROWS = 128, 32, 1000
 """The draws of the hyperparameters that a forecast is a mixture over. With many rows they differ less."""
 
@@ -67,7 +69,9 @@ class _Rows:
     x: pd.DataFrame
     y: pd.Series
     ahead: pd.DataFrame
-    holidays: dict[str, list[str]] = field(default_factory=dict)
+    holidays: dict[str, list[str]]
+    earlier: int
+    """How many of the first rows come from before the latest stretch of the series."""
 
 
 def forecast_one(series: OneSeries, recipe: Recipe) -> Result:
@@ -99,24 +103,26 @@ def _is_bounded(series: OneSeries, recipe: Recipe) -> bool:
 
 
 def _rows(series: OneSeries, recipe: Recipe) -> _Rows:
-    """The latest rows, with the columns that mark holidays."""
-    kept, times = recipe.history or len(series.y), series.x[recipe.time]
-    if recipe.history is None and recipe.model is None:
-        weeks = (times > times.max() - pd.Timedelta(weeks=3)).sum() if kind_of(times) == "date" else 0
-        kept = int(max(_USUAL_HISTORY, 4 * len(series.ahead), 3 * max(recipe.period or [0]), min(weeks, 10_000)))
-    x, y = series.x.iloc[-kept:].reset_index(drop=True), series.y.iloc[-kept:].reset_index(drop=True)
-    if recipe.holidays is None:
-        return _Rows(x, y, series.ahead)
-    both = pd.concat([x, series.ahead], ignore_index=True)
-    marks, groups = holiday_columns(recipe.holidays, both[recipe.time])
+    """The rows to fit, with the columns that mark holidays."""
+    count, time, is_default = len(series.y), recipe.time, recipe.model is None
+    usual = usual_length(series.x[time], len(series.ahead), recipe.period) if is_default else count
+    cut = max(count - (recipe.history or usual), 0)
+    both = pd.concat([series.x, series.ahead], ignore_index=True)
+    marks, groups = holiday_columns(recipe.holidays, both[time]) if recipe.holidays else (both[[]], {})
     both = pd.concat([both, marks], axis=1)
-    return _Rows(both.iloc[: len(x)], y, both.iloc[len(x) :], groups)
+    ahead = both.iloc[count:].astype(dict.fromkeys(marks, float))
+    earlier = earlier_rows(both.iloc[:count], ahead, time, cut) if cut and is_default else np.arange(0)
+    kept = np.r_[earlier, cut:count]
+    x, y = (part.iloc[kept].reset_index(drop=True) for part in (both, series.y))
+    groups = {group: [name for name in names if x[name].any() or ahead[name].any()] for group, names in groups.items()}
+    columns = [*series.x, *(name for names in groups.values() for name in names)]
+    return _Rows(x.astype(dict.fromkeys(marks, float))[columns], y, ahead[columns], groups, len(earlier))
 
 
 def _from_models(series: OneSeries, rows: _Rows, recipe: Recipe) -> Result:
     chosen = {}
     if recipe.model is None:
-        chosen = candidates(rows.x, rows.y, recipe.time, rows.holidays, recipe.period, recipe.negative)
+        chosen = candidates(rows.x, rows.y, recipe.time, rows.holidays, recipe.period, recipe.negative, rows.earlier)
     models = {"given": recipe.model} if recipe.model else {name: one.model for name, one in chosen.items()}
     fits = {name: _fit(model, rows, recipe) for name, model in models.items()}
     fits = {name: fit for name, fit in fits.items() if fit.trusted} or fits
@@ -134,15 +140,26 @@ def _from_models(series: OneSeries, rows: _Rows, recipe: Recipe) -> Result:
         terms = contributions(fits, weights, rows.ahead, draws)
         columns |= {COMPONENT + name: values for name, values in terms.items()}
     doubts = [warning for fit in fits.values() if not fit.trusted for warning in fit.warnings]
-    notes = []
+    notes = _notes(series, rows, recipe)
     if censors and (columns["lower"] == 0).any():
         notes.append("The forecast stops at zero, as the history does. To let it go lower, give --negative.")
-    if recipe.history is None and len(rows.y) < len(series.y):
-        notes.append(f"Only the latest {len(rows.y):,} rows were fitted. To fit more, give --history N.")
-    unvaried = [name for name in rows.x if name in series.x and rows.x[name].nunique() == 1 and chosen]
-    notes += [f"{quoted(name)} has never varied, so its effect is unknown and it is left out." for name in unvaried]
     weighed = tuple((name, float(weight), chosen[name]) for name, weight in weights.items() if chosen)
     return Result(columns, "", (*doubts, *prediction.warnings), tuple(notes), weighed)
+
+
+def _notes(series: OneSeries, rows: _Rows, recipe: Recipe) -> list[str]:
+    """What was left out of the fit, and what is to come that it has not seen."""
+    notes = []
+    if (recipe.history is None or rows.earlier) and len(rows.y) < len(series.y):
+        also = f", and {rows.earlier:,} earlier ones that show a coming holiday or input" * bool(rows.earlier)
+        latest = len(rows.y) - rows.earlier
+        notes.append(f"Only the latest {latest:,} rows were fitted{also}. To fit more, give --history N.")
+    for name in series.x:
+        if recipe.model is None and rows.x[name].nunique() == 1:
+            notes.append(f"{quoted(name)} has never varied, so its effect is unknown and it is left out.")
+        elif kind_of(rows.x[name]) == "text":
+            notes += [f"The future's {note}" for note in unseen_labels(name, rows.ahead[name], rows.x[name])]
+    return notes
 
 
 def _can_be_negative(fit: Fit) -> bool:

@@ -13,6 +13,7 @@ from gpzoo._data.time import in_zone
 from gpzoo._workflow.ahead import next_rows
 from gpzoo._workflow.forecast import columns
 from gpzoo._workflow.forecast.columns import as_input, as_table, as_times, find_column, series_name, show_time
+from gpzoo._workflow.tables.new_rows import in_spelling_of
 from gpzoo._workflow.tables.options import counted, fold_name, quoted
 
 _SERIES = "\0series"
@@ -158,13 +159,14 @@ def _join_future(panel: Panel, future: pd.DataFrame, inputs: dict[Any, Any]) -> 
     shared = {name: theirs for name in panel.labels for theirs in future if _same_name(name, theirs)}
     labels = panel.labels.iloc[panel.ahead[_SERIES]]
     wanted = _index([labels[name] for name in shared], panel.ahead[time])
-    offered = _index([future[theirs] for theirs in shared.values()], times)
+    offered = _index([_as_labels(panel, future[theirs], panel.labels[name]) for name, theirs in shared.items()], times)
     if offered.has_duplicates:
         *which, _ = offered[first := int(offered.duplicated().argmax())]
         raise InputError(f"The future has {show_time(times[first])} twice for {series_name(which)}. Keep one row.")
     places = offered.get_indexer(wanted)
     for name, theirs in inputs.items():
-        column, known = as_input(future[theirs]), panel.rows[str(name)]
+        known = panel.rows[str(name)]
+        column = _as_labels(panel, future[theirs], known) if kind_of(known) == "text" else as_input(future[theirs])
         values = column.reindex(places).reset_index(drop=True)
         if (lacking := values.isna() | values.isin([np.inf, -np.inf])).any():
             first = lacking.idxmax()
@@ -175,6 +177,18 @@ def _join_future(panel: Panel, future: pd.DataFrame, inputs: dict[Any, Any]) -> 
         if kind_of(column) != kind_of(known) or kind_of(known) in ("date", "duration"):
             raise InputError(f"The input {quoted(str(name))} must hold numbers in both tables, or labels in both.")
         panel.ahead[str(name)] = values
+
+
+def _as_labels(panel: Panel, column: pd.Series, history: pd.Series) -> pd.Series:
+    """A column of the future as labels in the history's spelling, whatever type it came in."""
+    known = history.drop_duplicates().dropna().astype(object).map(label)
+    labels = column.astype(object).map(label, na_action="ignore").astype(object)
+    if column.dtype.kind in "iuf":  # A number has lost the zeros that a code such as 01 starts with.
+        plain = pd.to_numeric(known, errors="coerce").drop_duplicates(keep=False).dropna()
+        labels = column.map(dict(zip(plain, known[plain.index], strict=True))).astype(object).fillna(labels)
+    labels, notes = in_spelling_of(str(column.name), labels, known)
+    panel.notes += [f"The future's {note}" for note in notes]
+    return labels.astype(object)
 
 
 def _same_name(first: Any, second: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import cloudpickle
 
 from gpzoo._runtime.cache import keep_compiled
+from gpzoo._runtime.identity import code_identity, other_code
 from gpzoo._workflow.forecast.one_series import Recipe, Result, fallback, forecast_one
 from gpzoo._workflow.forecast.panel import OneSeries
 from gpzoo._workflow.study import cluster
@@ -68,15 +69,21 @@ def _on_cluster(all_series: Sequence[OneSeries], recipe: Recipe, client: Any) ->
     from distributed import KilledWorker, as_completed
 
     # Sealed as bytes, so that the scheduler needs no gpzoo, and a worker imports JAX outside its event loop.
-    def gpzoo_series(sealed: bytes) -> Any:
+    def gpzoo_series(sealed: bytes, code: str) -> Any:
         os.environ.setdefault(*SHARE_THE_GPU)
+        from gpzoo._runtime.identity import require_same_code
+
+        require_same_code(code)  # A worker may have joined since the client connected.
         return pickle.loads(sealed)()
 
     sealed = [cloudpickle.dumps(partial(_on_dask_worker, series, recipe)) for series in all_series]
-    places = {future: index for index, future in enumerate(client.map(gpzoo_series, sealed, pure=False))}
+    futures = client.map(gpzoo_series, sealed, code=code_identity(), pure=False)
+    places = {future: index for index, future in enumerate(futures)}
     for future in as_completed(places, loop=client.loop):
         index = places.pop(future)
         try:
             yield index, future.result()
+        except ImportError as error:  # Its gpzoo is absent, or too old to know its own code.
+            raise other_code("A Dask worker") from error
         except KilledWorker:
             yield index, fallback(all_series[index], recipe, "its workers died, perhaps for want of memory")

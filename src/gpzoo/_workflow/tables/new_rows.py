@@ -1,18 +1,19 @@
 """Read a file of inputs to predict at, in the light of the training data."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from gpzoo._core.errors import listing
+from gpzoo._data.time import in_zone
 from gpzoo._workflow.tables.columns import find
 from gpzoo._workflow.tables.frames import complete_rows, fillable_columns, named_columns, open_with_options
 from gpzoo._workflow.tables.missing import NEVER_LABELS
 from gpzoo._workflow.tables.options import Table, fold, fold_name, quoted
-from gpzoo._workflow.tables.zones import in_zone_of
 
 
 class NewRows(NamedTuple):
@@ -45,18 +46,17 @@ def load_like(
         table.zones |= {own: column.dt.tz for own in table.columns if fold_name(own) == fold_name(name)}
     columns = named_columns(table, list(like), join=False)
     for name, known in labels.items():
-        spelling = {fold(label): label for label in sorted(known)} | {label: label for label in known}
-        columns[name] = columns[name].map(lambda c, s=spelling: s.get(c, s.get(fold(c), c)), na_action="ignore")
+        columns[name], respelled = in_spelling_of(name, columns[name], known)
         # Such a word is a label only if the fit has it.
         absent = {cell for cell in set(columns[name].dropna()) - known if cell.lower() in NEVER_LABELS}
         columns[name] = columns[name].mask(columns[name].isin(absent - set(table.options.keep)))
-        if 2 * len(known) <= len(like) and (new := sorted(set(columns[name].dropna()) - known)):
-            table.note(f'column "{name}" has labels that the fit has not seen: {listing([*map(quoted, new)])}.')
+        for note in (*unseen_labels(name, columns[name], like[name]), *respelled):
+            table.note(note)
     inputs = pd.DataFrame(columns).set_axis(table.lines)
     shown = inputs.copy()
     for name in like:
         if _kind(inputs[name]) == _kind(like[name]) == "dates":
-            inputs[name] = in_zone_of(table, name, inputs[name], like[name])
+            inputs[name] = in_zone(inputs[name], like[name].dt.tz, name, table.notes)
             if shown[name].dt.tz is None:
                 shown[name] = inputs[name]
     offer = "A fit that is made with --fill-missing predicts such rows."
@@ -66,6 +66,27 @@ def load_like(
         if x[name].notna().any() and _kind(x[name].dropna().infer_objects()) != _kind(like[name]):
             raise table.error(f'column "{name}" holds {_kind(x[name])}, but the fit had {_kind(like[name])} there.')
     return NewRows(x, _among_other_columns(table, shown), table.notes)
+
+
+def in_spelling_of(name: str, labels: pd.Series, known: Iterable[str]) -> tuple[pd.Series, list[str]]:
+    """New labels as the training data spell them, and a note if that changed any.
+
+    A label that could be either of two known ones, as "aA" could be "AA" or "aa", stays as it is.
+    """
+    known = set(known)
+    counts = Counter(map(fold, known))
+    usual = {fold(label): label for label in known if counts[fold(label)] == 1}
+    changes = {new: usual[fold(new)] for new in labels.dropna().unique() if new not in known and fold(new) in usual}
+    said = [f"{quoted(new)} as {quoted(old)}" for new, old in changes.items() if new.split() != old.split()]
+    notes = [f'column "{name}" takes the spelling of the training data: {listing(said)}.'] if said else []
+    return labels.map(lambda label: changes.get(label, label), na_action="ignore"), notes
+
+
+def unseen_labels(name: str, labels: pd.Series, trained: pd.Series) -> list[str]:
+    """A note that names the labels which training did not have, unless most rows have their own, as sequences do."""
+    known = set(trained.dropna())
+    new = sorted(set(labels.dropna()) - known) if 2 * len(known) <= len(trained) else []
+    return [f'column "{name}" has labels that the fit has not seen: {listing([*map(quoted, new)])}.'] if new else []
 
 
 def _among_other_columns(table: Table, inputs: pd.DataFrame) -> pd.DataFrame:
