@@ -3,9 +3,11 @@
 import io
 import warnings
 
+import holidays
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil.easter import easter
 from scipy import stats
 
 import gpzoo as gz
@@ -13,6 +15,8 @@ from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 from gpzoo._cli import main
 from gpzoo._workflow.default_model.series import candidates
+from gpzoo._workflow.forecast import spread
+from gpzoo._workflow.forecast.history import earlier_rows
 from gpzoo._workflow.forecast.holidays import holiday_columns, read_holidays
 from gpzoo._workflow.forecast.summaries import summarise
 
@@ -106,6 +110,31 @@ def test_future_inputs_reach_their_series_and_times():
     assert gz.forecast(table, "sold", future=own, **options)["mean"].tolist() == pytest.approx([-3, 3])
 
 
+OFFERS = gz.GP(k.Categorical(1.0, columns=["offer"]), lk.Gaussian(noise=1.0), mean=0.0)
+"""Each label's forecast is the sum of its n values over n + 1."""
+
+
+def offers(past, coming):
+    days = pd.date_range("2024-01-01", periods=6 + len(coming))
+    table = pd.DataFrame({"date": days[:6], "shop": "North", "offer": past * 3, "y": [8.0, 4.0] * 3})
+    return table, pd.DataFrame({"date": days[6:], "shop": "NORTH", "offer": coming})
+
+
+@pytest.mark.parametrize(
+    ("past", "coming", "means", "new"),
+    [
+        (["Promo", "Regular"], ["promo", " REGULAR", "Clearance"], [6, 3, 0], "Clearance"),
+        (["AA", "Aa"], ["Aa", "AA", "aa"], [3, 6, 0], "aa"),
+        (["01", "02"], [2, 1, 3], [3, 6, 0], "3"),
+    ],
+)
+def test_future_labels_take_the_spelling_of_the_history_and_new_ones_are_named(past, coming, means, new):
+    table, future = offers(past, coming)
+    with pytest.warns(gz.InputNote, match=f'labels that the fit has not seen: "{new}"\\.'):
+        found = gz.forecast(table, "y", series="shop", horizon=3, future=future, model=OFFERS)
+    np.testing.assert_allclose(found["mean"], means, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
@@ -120,6 +149,7 @@ def test_future_inputs_reach_their_series_and_times():
         (None, {"period": "yearly"}, "counts the steps"),
         (None, {"hyper": "nuts"}, "Unknown hyperparameter method"),
         (None, {"holidays": "Atlantis"}, 'No holidays are known for "Atlantis"'),
+        (None, {"holidays": "GB-Englund"}, 'Unknown region of GB "Englund". Did you mean "England"'),
         (None, {"save_model": "model.py"}, "needs a lone series"),
         (None, {"model": gz.GP(k.Matern(columns=["price"]))}, 'suits no series. For series "b".*"price"'),
         (None, {"future": PRICES}, 'named in the future, "price"'),
@@ -140,17 +170,98 @@ def test_bad_input_gets_one_message_that_names_the_cause(change, options, messag
         gz.forecast(change(shops()) if change else shops(), **{"y": "sold", "series": "shop", "horizon": 1} | options)
 
 
-def marked(holidays, times):
+def marked(given, times, form="%m-%d"):
     times = pd.Series(times)
-    marks, _ = holiday_columns(read_holidays(holidays, times), times)
-    return {name: times[column > 0].dt.strftime("%m-%d").unique().tolist() for name, column in marks.items()}
+    marks, _ = holiday_columns(read_holidays(given, times), times)
+    return {name: times[column > 0].dt.strftime(form).unique().tolist() for name, column in marks.items()}
 
 
 def test_holidays_mark_their_days_and_those_beside_them():
     found = marked("US", pd.date_range("2021-07-01", "2021-12-01", freq="6h", tz="America/New_York"))
     assert found["holiday at a weekend: Independence Day"] == ["07-04"]  # a Sunday, so Monday was given
     assert found["holiday: Independence Day"] == ["07-05"]
+    assert found["date of holiday: Independence Day"] == ["07-04"]
+    assert found["observed holiday: Independence Day"] == ["07-05"]
     assert found["after holiday: Thanksgiving Day"] == ["11-26"]
+
+
+def test_each_date_has_the_weekend_of_its_own_time():
+    # The Emirates moved their weekend from Friday and Saturday to Saturday and Sunday at the start of 2022.
+    found = marked("AE", pd.date_range("2018-06-01", "2023-12-31"), "%Y-%m-%d")
+    assert "2018-12-02" in found["holiday: National Day"]  # a Sunday
+    assert "2022-12-02" in found["holiday: National Day"]  # a Friday
+    assert {"2021-12-03", "2023-12-03"} <= set(found["holiday at a weekend: National Day"])  # a Friday, a Sunday
+    days = {day[:4] + pd.Timestamp(day).strftime(" %a") for day in found["holiday: weekend"]}
+    assert {day for day in days if day[:4] in ("2021", "2023")} == {"2021 Fri", "2021 Sat", "2023 Sat", "2023 Sun"}
+    assert "holiday: weekend" not in marked("US", pd.date_range("2018-06-01", "2023-12-31"))
+
+
+@pytest.mark.parametrize(
+    ("code", "day"),
+    [("DE-Augsburg", "08-08"), ("de-augsburg", "08-08"), ("GB-England", "08-26"), ("gb-eng", "08-26")],
+)
+def test_region_is_found_by_its_code_or_name_in_any_letter_case(code, day):
+    days = pd.date_range("2024-08-01", "2024-08-31")
+    assert day in marked(code, days)["holiday: any"]
+    assert day not in marked(code[:2], days).get("holiday: any", [])
+
+
+@pytest.mark.parametrize(
+    ("first", "freq", "word", "expected"),
+    [
+        ("2023-12-24", "28D", "holiday", "04-14"),
+        ("2023-12-23", "28D", "after holiday", "05-11"),  # dated by their last days
+        ("2023-01-02", "91D", "holiday", "04-01"),
+        ("2024-01-08", "7D", "after holiday", "04-15"),  # A week's last day is within it.
+        ("2024-01-01", "SMS", "holiday", "04-15"),
+        ("2023-02-01", "3MS", "holiday", "02-01"),
+        ("2023-02-28", "3ME", "holiday", "05-31"),
+        ("2023-03-01", "3MS", "holiday in the calendar period", "06-01"),
+        ("2016-07-01", "12MS", "holiday", "07-01"),
+        ("2023-06-01", "BMS", "holiday", "04-01"),
+        ("2023-06-01", "BME", "holiday", "04-30"),
+        ("2023-06-26", pd.DateOffset(months=1), "holiday", "03-26"),
+    ],
+)
+def test_a_holiday_marks_the_row_whose_span_holds_it(first, freq, word, expected):
+    times = pd.date_range(first, periods=20, freq=freq)
+    year = 2023 if freq == "12MS" else 2024
+    assert marked(["2024-04-15"], times, "%Y-%m-%d")[f"{word}: holiday"] == [f"{year}-{expected}"]
+
+
+def test_a_holiday_in_a_period_that_has_no_row_marks_none():
+    assert marked(["2024-04-20"], pd.date_range("2023-12-24", periods=20, freq="28D").delete([4, 5])) == {}
+
+
+def test_a_cut_keeps_the_last_rows_that_show_what_is_to_come():
+    x = pd.DataFrame({"t": np.arange(500.0), "offer": "none", "fair": 0.0, "flood": 0.0, "price": np.arange(500.0)})
+    x.loc[[20, 60, 100], "offer"], x.loc[200, "fair"], x.loc[300, "flood"] = "rare", 1.0, 1.0
+    ahead = pd.DataFrame({"t": [500.0, 501], "offer": ["rare", "none"], "fair": [0.0, 1], "flood": 0.0, "price": 9.0})
+    assert earlier_rows(x, ahead, "t", 400).tolist() == [*range(53, 68), *range(93, 108), *range(193, 208)]
+    assert earlier_rows(x, ahead, "t", 90).tolist() == []
+
+
+def noisy(times, truth):
+    return pd.DataFrame({"date": times, "y": truth + np.random.default_rng(0).normal(0, 2, len(times))})
+
+
+@pytest.mark.slow
+def test_holiday_from_before_the_cut_is_forecast_on_its_date_and_not_on_the_day_observed():
+    days = pd.date_range("2020-01-01", "2023-01-03")
+    truth = 100 - 60.0 * days.isin(pd.to_datetime(list(holidays.US(years=range(2020, 2024), observed=False))))
+    with pytest.warns(gz.InputNote, match="earlier ones that show a coming holiday"):
+        found = gz.forecast(noisy(days, truth)[:-14], "y", horizon=14, holidays="US", hyper="map", history=60)
+    np.testing.assert_allclose(found["mean"], truth[-14:], atol=5)
+
+
+@pytest.mark.slow
+def test_easter_is_forecast_in_the_period_of_four_weeks_that_holds_it():
+    easters = pd.to_datetime([easter(year) for year in range(2016, 2025)])
+    periods = pd.interval_range(pd.Timestamp("2016-01-03"), periods=110, freq="28D", closed="left")
+    truth = 100 + 50.0 * np.isin(np.arange(110), periods.get_indexer(easters))
+    found = gz.forecast(noisy(periods.left, truth)[:104], "y", horizon=6, holidays=easters, hyper="map", negative=True)
+    assert truth[104:].max() == 150
+    np.testing.assert_allclose(found["mean"], truth[104:], atol=3)
 
 
 @pytest.mark.parametrize(("freq", "expected"), [("MS", ["03-01", "04-01"]), ("QE", ["03-31", "06-30"])])
@@ -253,6 +364,18 @@ def test_dask_gives_the_same_forecasts():
     with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp://", dashboard_address=None) as cluster:
         found = gz.forecast(shops(), "sold", scheduler=cluster.scheduler_address, **options)
     pd.testing.assert_frame_equal(found, gz.forecast(shops(), "sold", **options))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("checker", [spread.cluster, spread], ids=["on connecting", "with each series"])
+def test_dask_worker_with_other_code_is_refused_and_gives_no_fallback(checker, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(checker, "code_identity", lambda: "other code")
+    with (
+        distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp://", dashboard_address=None) as cluster,
+        pytest.raises(gz.InputError, match="does not have the same gpzoo code"),
+    ):
+        gz.forecast(shops(), "sold", series="shop", horizon=2, model=LEVEL, scheduler=cluster.scheduler_address)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 from gpzoo import suggest
+from gpzoo._workflow.default_model import time_column
 
 
 def parts(model, kind):
@@ -119,6 +120,61 @@ def test_time_is_an_axis_only_if_it_orders_the_rows_unless_reversed(unit):
     assert "trend" in suggest(x.sort_values("Time"), y).source
     assert "trend" not in suggest(x.sort_values("Time"), y, number="Time").source
     assert "trend" in suggest(x.assign(Time=rng.permutation(30) * unit), y).source
+
+
+@pytest.mark.parametrize("rows", [30, 100, 400])
+@pytest.mark.parametrize(("name", "least"), [("Time", 10), ("day", 1), ("year", 1980)])
+def test_number_named_like_time_is_ordinary_if_it_does_not_order_the_rows(name, least, rows):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        x = pd.DataFrame({name: rng.integers(least, least + 40, rows), "oven": rng.choice(list("abcd"), rows)})
+        assert time_column(x[[name]]) is None
+        assert time_column(x) is None
+    assert "trend" not in suggest(x, 5 + 0.3 * x[name] + rng.normal(size=rows)).source
+
+
+@pytest.mark.parametrize("times", [np.arange(20), [1990, 1993, 1994, 2000, 2008, 2010]], ids=["even", "uneven years"])
+def test_time_of_a_panel_is_found_in_any_order_of_the_rows(times):
+    x = pd.DataFrame({"year": np.tile(times, 5), "shop": np.repeat(list("abcde"), len(times))})
+    x["weather"] = np.random.default_rng(0).choice(["wet", "dry"], len(x))
+    assert time_column(x.sample(frac=1, random_state=0)) == "year"
+
+
+@pytest.mark.parametrize("name", ["school", "batch", "Group"])
+@pytest.mark.parametrize(
+    "effect", [lambda level: 2.0 * level, lambda level: 5 * np.sin(level / 2)], ids=["line", "wave"]
+)
+def test_number_named_like_a_group_is_a_quantity_only_if_y_follows_it(name, effect):
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({name: rng.choice([*range(8, 19), 20], 120), "age": rng.uniform(20, 60, 120)})
+    rest = 0.1 * x["age"] + rng.normal(size=120)
+    assert suggest(x, effect(x[name]) + rest).model.kernel.columns == (name, "age")
+    for _ in range(10):
+        assert parts(suggest(x, effect(rng.permutation(21))[x[name]] + rest).model, k.Categorical)
+
+
+def test_index_is_a_quantity_only_if_y_follows_it_and_it_does_not_number_the_rows():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"index": rng.choice(500, 60, replace=False), "age": rng.uniform(20, 60, 60)})
+    y = x["index"] / 50 + rng.normal(size=60)
+    assert suggest(x, y).model.kernel.columns == ("index", "age")
+    assert suggest(x.assign(index=y.rank()), y).model.kernel.columns == ("age",)
+
+
+@pytest.mark.parametrize("name", ["class size", "number of species"])
+def test_a_count_of_classes_is_not_a_class(name):
+    y = pd.Series(np.random.default_rng(0).poisson(4, 60), name=name)
+    assert type(suggest(np.arange(60.0), y).model.likelihood) is not lk.Softmax
+
+
+@pytest.mark.parametrize(
+    "curve", [np.sqrt, np.log, lambda x: np.exp(-((x / 20 - 1) ** 2))], ids=["root", "log", "bump"]
+)
+def test_smooth_function_of_a_skewed_number_gets_no_time_and_no_cycle(curve):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x = pd.DataFrame({"income": np.exp(rng.normal(3, 1.5, 100))})
+        assert type(suggest(x, curve(x["income"]) + rng.normal(0, 0.05, 100)).model.kernel) is k.Matern
 
 
 def test_week_and_year_in_daily_data_from_two_shops():
