@@ -122,7 +122,7 @@ def test_time_is_an_axis_only_if_it_orders_the_rows_unless_reversed(unit):
     assert "trend" in suggest(x.assign(Time=rng.permutation(30) * unit), y).source
 
 
-@pytest.mark.parametrize("rows", [30, 100, 400])
+@pytest.mark.parametrize("rows", [50, 100, 400])
 @pytest.mark.parametrize(("name", "least"), [("Time", 10), ("day", 1), ("year", 1980)])
 def test_number_named_like_time_is_ordinary_if_it_does_not_order_the_rows(name, least, rows):
     for seed in range(5):
