@@ -356,7 +356,7 @@ def test_new_inputs_take_the_names_and_labels_of_the_training_data(save):
         "price": [5, 6],
     }
     assert 'has not seen: "Bern", "NA"' in notes[0]
-    assert "left empty the results of 1 of 3 rows" in notes[1]
+    assert "left empty the results of 1 of 3 rows" in notes[2]
     assert list(whole) == ["date", "price", "site", "other", "Year", "Month"]
     assert list(whole["Month"]) == ["2", "3", "4"]
     with pytest.raises(InputError, match='"date" holds numbers, but the fit had dates'):
@@ -453,12 +453,12 @@ def test_new_times_are_put_on_the_clock_of_the_fit(save):
     zoned = pd.DataFrame({"at": pd.date_range("2021-01-01", periods=2, tz="Asia/Tokyo")})
     x, _, notes = load_like(save("at\n2021-03-04\n"), zoned)
     assert str(x["at"].iloc[0]) == "2021-03-04 00:00:00+09:00"
-    assert "read in the fit's, Asia/Tokyo" in notes[0]
+    assert "read in that of the training data, Asia/Tokyo" in notes[0]
     path = save("at\n2021-03-04 09:00+09:00\n")
     assert (str(load_like(path, zoned).x["at"].dt.tz), load_like(path, zoned).notes) == ("Asia/Tokyo", [])
     x, whole, notes = load_like(path, X[["date"]].set_axis(["at"], axis=1))
-    assert (str(x["at"].iloc[0]), str(whole["at"].iloc[0])) == ("2021-03-04 00:00:00", "2021-03-04 09:00:00+09:00")
-    assert "taken to be in UTC" in notes[-1]
+    assert (str(x["at"].iloc[0]), str(whole["at"].iloc[0])) == ("2021-03-04 09:00:00", "2021-03-04 09:00:00+09:00")
+    assert "as the clock shows them" in notes[-1]
 
 
 def test_reading_does_not_import_jax(save):

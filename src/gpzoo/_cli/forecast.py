@@ -1,5 +1,6 @@
 """`gpzoo forecast`."""
 
+import re
 import sys
 import warnings
 from argparse import Namespace
@@ -26,9 +27,8 @@ def forecast_command(arguments: Namespace) -> int:
     shared = {name: value for name, value in reading.items() if name in _FOR_EVERY_FILE}
     table = _read(arguments.file, arguments.series, reading)
     holidays = arguments.holidays
-    if holidays and (Path(holidays).is_file() or "." in holidays):
+    if holidays and (Path(holidays).is_file() or re.search(r"\.\w+$", holidays)):  # "CH-St. Gallen" is no file.
         holidays = gz.read_table(holidays, **shared)
-    future = _read(arguments.future, arguments.series, shared) if arguments.future else None
     forecasts = gz.forecast(
         table,
         arguments.y,
@@ -36,7 +36,8 @@ def forecast_command(arguments: Namespace) -> int:
         arguments.series,
         horizon=arguments.ahead,
         holidays=holidays,
-        future=future,
+        future=arguments.future,
+        future_options=shared,
         negative=arguments.negative,
         components=arguments.components,
         progress=True,

@@ -10,6 +10,7 @@ import pandas as pd
 from gpzoo._core.errors import InputError, listing, unknown
 from gpzoo._core.parameters import Floats
 from gpzoo._data.filling import asks_for_filling, with_gaps_filled
+from gpzoo._data.frames import as_pandas
 from gpzoo._data.globe import globe_columns
 from gpzoo._data.inputs import as_frame, kind_of, refuse_rows
 from gpzoo._workflow.default_model.columns import Roles, as_numbers, find_roles, without_other_inputs
@@ -60,6 +61,7 @@ def suggest(
     """
     if transform not in (None, "log", "none"):
         raise unknown("transform", transform, ["log", "none"])
+    x, y = as_pandas(x), as_pandas(y)
     fills = fill_missing or asks_for_filling(x)
     frame, target = _checked(with_gaps_filled(as_frame(x)) if fills else x, y)
     roles = _roles(x, frame, time, number, choose_likelihood(target, None, transform).working)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,8 @@ def forecast(
     period: float | Sequence[float] | None = None,
     freq: Any = None,
     holidays: Any = None,
-    future: pd.DataFrame | None = None,
+    future: pd.DataFrame | str | os.PathLike[str] | None = None,
+    future_options: Mapping[str, Any] | None = None,
     model: GP | str | os.PathLike[str] | None = None,
     hyper: str = "bayes",
     prob: float = 0.95,
@@ -58,7 +59,8 @@ def forecast(
     cannot be fitted gets its last value instead, with a `FitWarning` that says why, and the others go on.
 
     Args:
-        table: A DataFrame with a row for each series and time, in any order. A missing value is a gap.
+        table: A table of pandas, polars or Arrow with a row for each series and time, in any order. A missing value is
+            a gap.
         y: The column to forecast.
         time: The column of dates, durations or numbers. By default it is the only column that could be the time.
         series: The column, or the columns, whose labels tell the series apart. By default there is one series.
@@ -68,8 +70,10 @@ def forecast(
         freq: The step of the forecast, as for `rows_ahead`. By default it is the series' own.
         holidays: A country's ISO code, such as "US" or "GB-ENG", or a DataFrame of dates and names that also covers
             the future, or a list of dates. By default there are none.
-        future: Inputs that are known in advance, as a DataFrame with the time and their values at the steps to come.
-            The table holds their past. With the columns of `series`, each series has its own. By default none are used.
+        future: Inputs that are known in advance, as a DataFrame or a file with the time and their values at the steps
+            to come. The table holds their past, whose spelling of labels they take. With the columns of `series`, each
+            series has its own. By default none are used.
+        future_options: Options of `read_table`, for a `future` that is a file. By default there are none.
         model: A `GP`, or a name or file for `zoo.model`, to fit to every series in place of the default. Its inputs are
             the time, the columns of `future` and those that mark holidays.
         hyper: How the hyperparameters are inferred, as for `fit`. The default is full Bayes.
@@ -78,7 +82,8 @@ def forecast(
         jobs: The number of local processes to share the series between, 1 by default.
         scheduler: The address of a Dask scheduler, to send the series to its workers instead.
         history: How many of a series' latest rows to fit. By default the default model fits 3,000, or more where the
-            horizon or the seasons need it, and a `model` of yours fits all.
+            horizon or the seasons need it, and a `model` of yours fits all. The default model also keeps a few earlier
+            rows, if only they show a holiday or an input that is to come.
         negative: Whether a series that has never been below zero may be forecast to go there. By default it may not.
         components: Whether to add a column `component_<name>` for each term of the model, with what it adds to the
             forecast in the units of y. It is off by default.
@@ -103,7 +108,7 @@ def forecast(
     given = _given_model(model, hyper, seed)
     if given is not None and (period is not None or save_model is not None):
         raise InputError("--period and --save-model belong to the default model, and another is given. Leave one out.")
-    panel = read_panel(table, y, time, series, horizon, freq, future)
+    panel = read_panel(table, y, time, series, horizon, freq, future, future_options or {})
     if save_model is not None and len(panel) > 1:
         raise InputError(f"Each of the {len(panel):,} series has its own model, so --save-model needs a lone series.")
     days = None if holidays is None else read_holidays(holidays, pd.concat([panel.rows, panel.ahead])[panel.time])

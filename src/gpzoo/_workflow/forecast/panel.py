@@ -1,6 +1,7 @@
 """A long table, checked and cut into series, each with the rows that it is to be forecast at."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +14,9 @@ from gpzoo._data.time import in_zone
 from gpzoo._workflow.ahead import next_rows
 from gpzoo._workflow.forecast import columns
 from gpzoo._workflow.forecast.columns import as_input, as_table, as_times, find_column, series_name, show_time
-from gpzoo._workflow.tables.new_rows import in_spelling_of
+from gpzoo._workflow.tables.new_rows import in_spelling_of, load_future
 from gpzoo._workflow.tables.options import counted, fold_name, quoted
+from gpzoo._workflow.tables.periods import date_parts
 
 _SERIES = "\0series"
 """The column that numbers the series. No table of a user's has this name."""
@@ -69,14 +71,17 @@ class Panel:
         return self.labels.iloc[self.ahead[_SERIES]].reset_index(drop=True).assign(**{self.time: times})
 
 
-def read_panel(table: Any, y: Any, time: Any, series: Any, horizon: int, freq: Any, future: Any) -> Panel:
+def read_panel(
+    table: Any, y: Any, time: Any, series: Any, horizon: int, freq: Any, future: Any, reading: Mapping[str, Any]
+) -> Panel:
     """Check the table, and find each series' next `horizon` times and its inputs at them."""
     table = as_table(table, "the table")
     y = find_column(table, y, "column to forecast")
     given = [] if series is None else list(series) if isinstance(series, list | tuple) else [series]
     by = [find_column(table, name, "column of series") for name in given]
     free = [name for name in table if name != y and name not in by]
-    time = columns.find_time(table, free) if time is None else find_column(table, time, "column for the time")
+    time, parts = time_of(table, time, free)
+    free = [name for name in free if name not in parts]
     _check_roles([*by, time], y)
     table = as_table(table.dropna(how="all", subset=[*by, time, y]).reset_index(drop=True), "the table")
     if unlabelled := [name for name in by if table[name].isna().any()]:
@@ -88,8 +93,12 @@ def read_panel(table: Any, y: Any, time: Any, series: Any, horizon: int, freq: A
     rows = {_SERIES: numbers, str(time): as_times(table[time], "the table"), str(y): columns.as_observations(table[y])}
     panel = Panel(str(time), str(y), table.loc[~numbers.duplicated(), by].reset_index(drop=True), pd.DataFrame(rows))
 
-    future = None if future is None else as_table(future, "the future")
-    inputs = {} if future is None else _inputs(table, future, [*by, time, y])
+    if isinstance(future, str | os.PathLike):
+        like = table[[*by, *free]].assign(**{str(time): panel.rows[str(time)]})
+        future, notes = load_future(future, like, **reading)
+        panel.notes += notes
+    future = None if future is None else _with_time(as_table(future, "the future"), panel)
+    inputs = {} if future is None else _inputs(table, future, [*by, time, *parts, y])
     panel.rows = panel.rows.assign(**{str(name): as_input(table[name]) for name in inputs})
     if unused := [quoted(str(name)) for name in free if name != time and name not in inputs]:
         panel.notes.append(f"Not used: {listing(unused)}. An input is used if --future gives its values to come.")
@@ -98,6 +107,30 @@ def read_panel(table: Any, y: Any, time: Any, series: Any, horizon: int, freq: A
     if future is not None:
         _join_future(panel, future, inputs)
     return panel
+
+
+def time_of(table: pd.DataFrame, given: Any, free: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """The time's column, which the table gains if it has it in parts such as a year and a week, and those parts."""
+    had, parts = list(table), list(date_parts(free).values())
+    if given is None:
+        time = columns.find_time(table, free)
+        return time, [] if time in had else parts
+    # A week or a month that comes again in each year is no time without that year.
+    names_part = any(_same_name(given, part) and table[part].duplicated().any() for part in parts[1:])
+    if "date" not in had and (given == "date" or names_part):
+        dates, parts = columns.joined_date(table[parts])
+        if dates is not None:
+            table["date"] = dates
+            return "date", parts
+    return find_column(table, given, "column for the time"), []
+
+
+def _with_time(future: pd.DataFrame, panel: Panel) -> pd.DataFrame:
+    """The future with one column for its time, if it has that in parts."""
+    if any(_same_name(name, panel.time) for name in future):
+        return future
+    dates, parts = columns.joined_date(future, "the future", panel.rows[panel.time])
+    return future if dates is None else future.drop(columns=parts).assign(**{panel.time: dates})
 
 
 def _check_roles(keys: Sequence[Any], y: Any) -> None:
@@ -152,7 +185,7 @@ def _look_ahead(panel: Panel, horizon: int, freq: Any) -> None:
 def _join_future(panel: Panel, future: pd.DataFrame, inputs: dict[Any, Any]) -> None:
     """Give the steps to come their inputs. A future without the columns of the series serves them all."""
     time, past = panel.time, panel.rows[panel.time]
-    times = as_times(future[find_column(future, time, "column for the time in the future")], "the future")
+    times = as_times(future[find_column(future, time, "column for the time in the future")], "the future", past)
     if kind_of(times) != kind_of(past):
         raise InputError(f"{quoted(time)} holds {kind_of(past)}s in the table and {kind_of(times)}s in the future.")
     times = in_zone(times, past.dt.tz, time, panel.notes) if kind_of(past) == "date" else times

@@ -1,5 +1,6 @@
 """The picture of a forecast: history, median and interval, and for a lone series its components."""
 
+import warnings
 from typing import Any
 
 import matplotlib as mpl
@@ -11,6 +12,8 @@ from matplotlib.figure import Figure
 from gpzoo._core.errors import InputError
 from gpzoo._data.inputs import kind_of, label
 from gpzoo._workflow.forecast.columns import COMPONENT, RESULTS, as_observations, as_table, as_times, find_column
+from gpzoo._workflow.forecast.panel import time_of
+from gpzoo._workflow.notes import InputNote
 from gpzoo._workflow.report.style import BLUE, INK, ORANGE, house_style, short
 
 _MOST_PANELS = 12
@@ -38,12 +41,14 @@ def plot_forecast(forecasts: pd.DataFrame, table: pd.DataFrame, y: str) -> Figur
         >>> [axes.get_title("left") for axes in gz.plot_forecast(forecasts, table, "sold").axes]
         ['a (not trusted)', 'b (not trusted)']
     """
-    table, names = as_table(table, "the table"), list(as_table(forecasts, "the forecast"))
+    table, forecasts = as_table(table, "the table"), as_table(forecasts, "the forecast")
+    names = list(forecasts)
     if not set(RESULTS) <= set(names) or names[0] == "mean":
         raise InputError("The first argument must be a table from gz.forecast, with its columns in their order.")
     *by, time = names[: names.index("mean")]
     y = find_column(table, y, "column to forecast")
-    times = as_times(table[find_column(table, time, "column for the time")], "the table")
+    with warnings.catch_warnings(action="ignore", category=InputNote):  # The forecast has said how it read the time.
+        times = as_times(table[time_of(table, time, list(table))[0]], "the table")
     history = pd.DataFrame({"time": times, "y": as_observations(table[y])})
     groups = list(forecasts.groupby(by, sort=False, observed=True)) if by else [((), forecasts)]
     terms = [name for name in names if str(name).startswith(COMPONENT)] if len(groups) == 1 else []

@@ -11,7 +11,13 @@ import pandas as pd
 from gpzoo._core.errors import listing
 from gpzoo._data.time import in_zone
 from gpzoo._workflow.tables.columns import find
-from gpzoo._workflow.tables.frames import complete_rows, fillable_columns, named_columns, open_with_options
+from gpzoo._workflow.tables.frames import (
+    complete_rows,
+    every_column,
+    fillable_columns,
+    named_columns,
+    open_with_options,
+)
 from gpzoo._workflow.tables.missing import NEVER_LABELS
 from gpzoo._workflow.tables.options import Table, fold, fold_name, quoted
 
@@ -38,20 +44,13 @@ def load_like(
     A row that lacks one of the columns `never_filled` is left out, even under the option `fill_missing`.
     """
     table = open_with_options(path, options, like.columns[0])
-    labels = {name: set(column.dropna()) for name, column in like.items() if _kind(column) == "text"}
-    # A few rows cannot tell that "NA" or "007" is a label, or that 202103 is a number, but the training data can.
-    table.verbatim |= {find(table, name) for name in labels}
-    table.options = replace(table.options, number=tuple(name for name in like if _kind(like[name]) == "numbers"))
-    for name, column in like.select_dtypes("datetimetz").items():
-        table.zones |= {own: column.dt.tz for own in table.columns if fold_name(own) == fold_name(name)}
+    _expect(table, like)
     columns = named_columns(table, list(like), join=False)
-    for name, known in labels.items():
-        columns[name], respelled = in_spelling_of(name, columns[name], known)
-        # Such a word is a label only if the fit has it.
-        absent = {cell for cell in set(columns[name].dropna()) - known if cell.lower() in NEVER_LABELS}
-        columns[name] = columns[name].mask(columns[name].isin(absent - set(table.options.keep)))
-        for note in (*unseen_labels(name, columns[name], like[name]), *respelled):
-            table.note(note)
+    for name in like:
+        if _kind(like[name]) == "text":
+            columns[name], respelled = _labels_like(table, name, columns[name], like[name])
+            for note in (*unseen_labels(name, columns[name], like[name]), *respelled):
+                table.note(note)
     inputs = pd.DataFrame(columns).set_axis(table.lines)
     shown = inputs.copy()
     for name in like:
@@ -66,6 +65,39 @@ def load_like(
         if x[name].notna().any() and _kind(x[name].dropna().infer_objects()) != _kind(like[name]):
             raise table.error(f'column "{name}" holds {_kind(x[name])}, but the fit had {_kind(like[name])} there.')
     return NewRows(x, _among_other_columns(table, shown), table.notes)
+
+
+def load_future(path: str | os.PathLike[str], history: pd.DataFrame, **options: Any) -> tuple[pd.DataFrame, list[str]]:
+    """Read a whole file, in which any column that `history` also has is read as `load_like` would. Notes come too."""
+    table = open_with_options(path, options)
+    in_file = {*map(fold_name, table.columns), "date"}
+    like = history.rename(columns=str).loc[:, [fold_name(str(name)) in in_file for name in history]]
+    _expect(table, like)
+    columns = every_column(table)
+    for name in like:
+        if _kind(like[name]) == "text":
+            own, trained = find(table, name), like[name].dropna().astype(str)
+            columns[own], respelled = _labels_like(table, name, columns[own], trained)
+            for note in respelled:
+                table.note(note)
+    return pd.DataFrame(columns), table.notes
+
+
+def _expect(table: Table, like: pd.DataFrame) -> None:
+    """A few rows cannot tell that "NA" or "007" is a label, or whether 202103 is a month, but the training data can."""
+    table.verbatim |= {find(table, name) for name in like if _kind(like[name]) == "text"}
+    table.options = replace(table.options, number=tuple(name for name in like if _kind(like[name]) == "numbers"))
+    for name, column in like.select_dtypes(["datetime", "datetimetz"]).items():
+        table.like |= {own: column for own in [*table.columns, "date"] if fold_name(own) == fold_name(name)}
+    table.zones |= {name: column.dt.tz for name, column in table.like.items() if column.dt.tz}
+
+
+def _labels_like(table: Table, name: str, cells: pd.Series, trained: pd.Series) -> tuple[pd.Series, list[str]]:
+    """The cells as labels, and notes. A word for "missing" is a label only if training had it."""
+    known = set(trained.dropna())
+    labels, notes = in_spelling_of(name, cells, known)
+    absent = {cell for cell in set(labels.dropna()) - known if cell.lower() in NEVER_LABELS}
+    return labels.mask(labels.isin(absent - set(table.options.keep))), notes
 
 
 def in_spelling_of(name: str, labels: pd.Series, known: Iterable[str]) -> tuple[pd.Series, list[str]]:

@@ -38,6 +38,9 @@ def with_offsets(table: Table, name: str, instants: pd.DatetimeIndex, offsets: S
     if zone := next(filter(matches, (*_FAMILIAR, *sorted(zoneinfo.available_timezones() - {"localtime"}))), None):
         table.note(f'the offsets in column "{name}" are those of {zone}. For another zone, give --timezone.')
         return instants.tz_convert(zone)
+    if name in table.like and name not in table.zones:  # UTC would let a row's meaning depend on the other rows.
+        table.note(f'column "{name}" had no time zone in training, so its times are read as the clock shows them.')
+        return clock
     table.note(f'no one zone has the offsets in column "{name}", so its times are in UTC. Choose one with --timezone.')
     return instants
 
@@ -50,16 +53,3 @@ def on_local_clock(table: Table, name: str, times: pd.Series, zone: str | dateti
             "moved to the change of the clocks, and a repeated one is taken as the first. Write offsets to settle it."
         )
     return times.dt.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
-
-
-def in_zone_of(table: Table, name: str, times: pd.Series, trained: pd.Series) -> pd.Series:
-    """Make new times comparable with the training times: both have a zone, or neither has."""
-    own, zone = times.dt.tz, trained.dt.tz
-    if own is None and zone is not None:
-        table.note(f'column "{name}" has no time zone, so it is read in the fit\'s, {zone}. Or give --timezone.')
-        return on_local_clock(table, name, times, zone)
-    if own is not None and zone is None:
-        zone = table.options.timezone or "UTC"
-        table.note(f"the fit's times have no zone, so they are taken to be in {zone}. For another, give --timezone.")
-        return times.dt.tz_convert(zone).dt.tz_localize(None)
-    return times
