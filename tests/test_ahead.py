@@ -146,3 +146,32 @@ def test_ahead_needs_one_time_and_has_limits():
     for past, freq in [(monthly("YS"), None), (DAYS[::7], None), (DAYS, "YS")]:
         with pytest.raises(gz.InputError, match="past the last date"):
             ahead(past, 10**6, freq)
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [
+        ([100 * year + month for year in (2017, 2018) for month in range(1, 13)], [201901, 201902]),
+        ([100 * year + week for year in (2018, 2019) for week in range(1, 53)], [202001, 202002]),
+        ([*range(20181220, 20181232), *range(20190101, 20190132)], [20190201, 20190202]),
+        ([*range(201790, 201813)], [201813, 201814]),
+    ],
+    ids=["months", "weeks", "days", "plain numbers"],
+)
+def test_dates_that_are_written_as_numbers_go_on_as_dates(codes, expected):
+    assert next_rows(pd.DataFrame({"t": codes}, dtype=float), 2)[0]["t"].tolist() == expected
+
+
+@pytest.mark.filterwarnings("ignore::gpzoo.InputNote")
+@pytest.mark.parametrize("offsets", [["+09:00", "+09:00"], ["+09:00", "-05:00"], ["Z", "Z"]])
+def test_fit_without_a_zone_reads_each_new_time_on_its_own_clock_from_a_file_as_from_python(offsets, tmp_path):
+    x = pd.DataFrame({"at": pd.date_range("2023-06-01", periods=96, freq="h")})
+    model = gz.GP(gz.kernels.Matern(1.0, 4.0), gz.likelihoods.Gaussian(0.05), mean=0.0, time_unit="hour")
+    fit = gz.fit(model, x, np.sin(2 * np.pi * x["at"].dt.hour / 24))
+    new = pd.DataFrame({"at": [f"2023-06-02T06:00:00{offsets[0]}", f"2023-06-02T18:00:00{offsets[1]}"]})
+    new.to_csv(path := tmp_path / "new.csv", index=False)
+    np.testing.assert_allclose(fit.predict(new).mean, [1, -1], atol=0.01)
+    np.testing.assert_allclose(gz.predict_table(fit, path)["mean"], [1, -1], atol=0.01)
+    in_tokyo = pd.to_datetime(new["at"], utc=True).dt.tz_convert("Asia/Tokyo").dt.hour
+    found = gz.predict_table(fit, path, timezone="Asia/Tokyo")["mean"]
+    np.testing.assert_allclose(found, np.sin(2 * np.pi * in_tokyo / 24), atol=0.01)

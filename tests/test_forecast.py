@@ -136,6 +136,43 @@ def test_future_labels_take_the_spelling_of_the_history_and_new_ones_are_named(p
 
 
 @pytest.mark.parametrize(
+    ("past", "coming", "options"),
+    [(["01", "02"], ["02", "01"], ["--text", "offer"]), (["EU", "NA"], ["NA", "eu"], [])],
+)
+def test_command_reads_the_labels_of_the_future_as_those_of_the_history(past, coming, options, tmp_path, capsys):
+    files = [str(tmp_path / name) for name in ("past.csv", "future.csv", "model.py")]
+    for frame, file in zip(offers(past, coming), files, strict=False):
+        frame.to_csv(file, index=False)
+    (tmp_path / "model.py").write_text(
+        "import gpzoo as gz\n"
+        "model = gz.GP(gz.kernels.Categorical(1.0, columns=['offer']), gz.likelihoods.Gaussian(1.0), mean=0.0)\n"
+    )
+    command = ["forecast", files[0], "--y", "y", "--series", "shop", "--ahead", "2"]
+    assert main([*command, "--future", files[1], "--model", files[2], *options]) == 0
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(capsys.readouterr().out))["mean"], [3, 6])
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+@pytest.mark.parametrize(
+    ("times", "time", "expected"),
+    [
+        ({"when": [201710, 201711, 201712, 201801, 201802, 201803, 201804]}, None, "2018-05-01"),
+        ({"YEAR": [2017] * 3 + [2018] * 4, "WEEK": [50, 51, 52, 1, 2, 3, 4]}, None, "2018-01-29"),
+        ({"YEAR": [2017] * 3 + [2018] * 4, "WEEK": [50, 51, 52, 1, 2, 3, 4]}, "YEAR", "2018-01-29"),
+    ],
+)
+def test_future_may_write_its_time_in_numbers_as_the_history_does(times, time, expected, in_file, tmp_path):
+    table = pd.DataFrame(times).assign(price=1.0, y=1.0)
+    future = table[-1:].drop(columns="y").assign(price=8.0)
+    future[list(times)[-1]] += 1
+    future.to_csv(path := tmp_path / "future.csv", index=False)
+    slope = gz.GP(k.Linear(1.0, columns=["price"]), lk.Gaussian(noise=1.0), mean=0.0)
+    found = gz.forecast(table, "y", time, horizon=1, future=path if in_file else future, model=slope)
+    assert (str(found.iloc[0, 0].date()), found["mean"][0]) == (expected, pytest.approx(7))
+    assert len(gz.plot_forecast(found, table, "y").axes[0].lines[0].get_xdata()) == 7
+
+
+@pytest.mark.parametrize(
     ("change", "options", "message"),
     [
         (lambda t: pd.concat([t, t[3:4]]), {}, '"date" is 2020-02-01 in more than one row of series "a"'),

@@ -253,6 +253,7 @@ def test_names_of_columns_stay_text_in_the_model_file():
         ([1, 2, np.nan], [1.5, 2, 3], None, "row 2"),
         ([1, 2, 3], [0.0, 2, 3], "log", "above zero"),
         ([1, 2, 3], [1.5, 2, 3], "sqrt", "Unknown transform"),
+        ([201510, 201511, 201512, 201601, 201602], [1.5, 2, 3, 4, 5], None, "dates written as numbers"),
         (list(range(8)), list("abcdefgh"), None, "too many to be classes"),
     ],
 )

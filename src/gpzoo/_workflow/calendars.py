@@ -34,7 +34,7 @@ def find_calendar(times: pd.Series) -> tuple[Calendar, bool]:
     """
     ordered = pd.Index(times.unique()).sort_values()
     if not isinstance(ordered, pd.DatetimeIndex):
-        return _even_steps(ordered)
+        return _coded(ordered) or _even_steps(ordered)
     for grid, least_filled in _grids(ordered):
         calendar, filled = _without_empty_slots(grid, ordered)
         if filled >= least_filled:
@@ -81,6 +81,40 @@ def _even_steps(values: pd.Index) -> tuple[Calendar, bool]:
     cells = (gaps / step).round()
     is_even = (gaps / step - cells).abs() < 0.15
     return _Steps(gaps.sum() / cells.sum() if is_even.all() else step), bool(is_even.mean() >= 0.9)
+
+
+@dataclass(frozen=True)
+class _Coded:
+    """Dates that are written as whole numbers in this form, such as 202103."""
+
+    calendar: Calendar
+    form: str
+
+    def after(self, last: Any, steps: int) -> pd.Index:
+        dates = self.calendar.after(_decoded(pd.Index([last]), self.form)[0], steps)
+        return dates.strftime(self.form).astype(float)
+
+
+def _decoded(codes: pd.Index, form: str) -> pd.DatetimeIndex:
+    monday = "V" in form  # A week is a date only with its day.
+    return pd.to_datetime(codes.astype(int).astype(str) + "1" * monday, format=form + "%u" * monday, errors="coerce")
+
+
+def _coded(values: pd.Index) -> tuple[Calendar, bool] | None:
+    """The calendar of numbers that leap, as from 201512 to 201601, where their dates take an ordinary step."""
+    if values.dtype.kind not in "if" or (values % 1).any() or len(values) < 5 or _gaps(values).nunique() == 1:
+        return None
+    for form, unit in (("%Y%m", 100), ("%G%V", 100), ("%Y%m%d", 10_000)):
+        if 1700 <= values[0] // unit < values[-1] // unit < 2200 and not (dates := _decoded(values, form)).hasnans:
+            calendar, is_clear = find_calendar(pd.Series(dates))
+            if is_clear:
+                return _Coded(calendar, form), True
+    return None
+
+
+def are_coded_dates(times: pd.Series) -> bool:
+    """Whether these numbers stand for dates, as 202103 does."""
+    return _coded(pd.Index(times.unique()).sort_values()) is not None
 
 
 @dataclass(frozen=True)

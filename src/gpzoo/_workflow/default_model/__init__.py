@@ -13,6 +13,7 @@ from gpzoo._data.filling import asks_for_filling, with_gaps_filled
 from gpzoo._data.frames import as_pandas
 from gpzoo._data.globe import globe_columns
 from gpzoo._data.inputs import as_frame, kind_of, refuse_rows
+from gpzoo._workflow.calendars import are_coded_dates
 from gpzoo._workflow.default_model.columns import Roles, as_numbers, find_roles, without_other_inputs
 from gpzoo._workflow.default_model.likelihood import choose_likelihood
 from gpzoo._workflow.default_model.source import Draft, call, product
@@ -72,6 +73,12 @@ def suggest(
     if not inputs.shape[1]:
         causes = listing([f"{quoted(name)}: {why}" for name, why in roles.left_out.items()])
         raise InputError(f"No column of x can predict anything ({causes}). Give other columns, or more rows.")
+    numbers = [name for name in [roles.time, *roles.numbers] if name is not None and name not in roles.ordinary]
+    if name := next((name for name in numbers if are_coded_dates(inputs[name])), None):
+        raise InputError(
+            f"{quoted(name)} holds dates written as numbers, such as {inputs[name].iloc[0]:.0f}, which a model would "
+            f"take to leap at each new year. Convert them with pd.to_datetime, or give --number {quoted(name)}."
+        )
     only = inputs.columns[0] if inputs.shape[1] == 1 and kind_of(inputs.iloc[:, 0]) != "text" else None
     order = None if only is None else as_numbers(inputs[only]).to_numpy()
     likelihood = choose_likelihood(target, order, transform)

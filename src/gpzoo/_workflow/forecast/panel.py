@@ -80,7 +80,7 @@ def read_panel(
     given = [] if series is None else list(series) if isinstance(series, list | tuple) else [series]
     by = [find_column(table, name, "column of series") for name in given]
     free = [name for name in table if name != y and name not in by]
-    time, parts = time_of(table, time, free)
+    time, parts = time_of(table, time, by, free)
     free = [name for name in free if name not in parts]
     _check_roles([*by, time], y)
     table = as_table(table.dropna(how="all", subset=[*by, time, y]).reset_index(drop=True), "the table")
@@ -109,14 +109,17 @@ def read_panel(
     return panel
 
 
-def time_of(table: pd.DataFrame, given: Any, free: Sequence[Any]) -> tuple[Any, list[Any]]:
+def time_of(table: pd.DataFrame, given: Any, by: Sequence[Any], free: Sequence[Any]) -> tuple[Any, list[Any]]:
     """The time's column, which the table gains if it has it in parts such as a year and a week, and those parts."""
     had, parts = list(table), list(date_parts(free).values())
     if given is None:
         time = columns.find_time(table, free)
         return time, [] if time in had else parts
-    # A week or a month that comes again in each year is no time without that year.
-    names_part = any(_same_name(given, part) and table[part].duplicated().any() for part in parts[1:])
+    is_part = date_parts(["year", given]) or date_parts([given, "month"])
+    if "date" in had and is_part and not any(_same_name(given, name) for name in had):
+        return "date", []  # The reader has joined the parts.
+    # A year that comes again is no time without its week or month, nor they without it.
+    names_part = any(_same_name(given, part) and table.duplicated([*by, part]).any() for part in parts)
     if "date" not in had and (given == "date" or names_part):
         dates, parts = columns.joined_date(table[parts])
         if dates is not None:

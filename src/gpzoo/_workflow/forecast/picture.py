@@ -48,7 +48,7 @@ def plot_forecast(forecasts: pd.DataFrame, table: pd.DataFrame, y: str) -> Figur
     *by, time = names[: names.index("mean")]
     y = find_column(table, y, "column to forecast")
     with warnings.catch_warnings(action="ignore", category=InputNote):  # The forecast has said how it read the time.
-        times = as_times(table[time_of(table, time, list(table))[0]], "the table")
+        times = as_times(table[time_of(table, time, by, list(table))[0]], "the table")
     history = pd.DataFrame({"time": times, "y": as_observations(table[y])})
     groups = list(forecasts.groupby(by, sort=False, observed=True)) if by else [((), forecasts)]
     terms = [name for name in names if str(name).startswith(COMPONENT)] if len(groups) == 1 else []

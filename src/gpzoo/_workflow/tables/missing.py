@@ -40,7 +40,8 @@ def mask_codes(table: Table, name: str, values: pd.Series, missing: list[float],
     codes = [value for value in ends if _CODES.fullmatch(_shown(value)) and _shown(value) not in map(_shown, keep)]
     codes += [-1.0] * (-1 in counts and -1 not in keep and len(counts) > 9)  # Short scales start at -1 too.
     rest = values[np.isfinite(values) & ~values.isin(codes)].astype(float)
-    if name in table.like:  # A few new rows are judged by the spread of the training rows.
+    # A few new rows are judged by the spread of the training rows.
+    if name in table.like and table.like[name].dtype.kind != "M":
         rest = pd.concat([rest, table.like[name].dropna().astype(float)])
     if rest.empty:
         codes = [value for value in codes if value <= -99 and len(counts) == 1]

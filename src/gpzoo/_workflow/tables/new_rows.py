@@ -87,9 +87,9 @@ def _expect(table: Table, like: pd.DataFrame) -> None:
     """A few rows cannot tell that "NA" or "007" is a label, or whether 202103 is a month, but the training data can."""
     table.verbatim |= {find(table, name) for name in like if _kind(like[name]) == "text"}
     table.options = replace(table.options, number=tuple(name for name in like if _kind(like[name]) == "numbers"))
-    for name, column in like.select_dtypes(["datetime", "datetimetz"]).items():
+    for name, column in like.select_dtypes(["datetime", "datetimetz", "float", "int"], exclude="timedelta").items():
         table.like |= {own: column for own in [*table.columns, "date"] if fold_name(own) == fold_name(name)}
-    table.zones |= {name: column.dt.tz for name, column in table.like.items() if column.dt.tz}
+    table.zones |= {name: column.dt.tz for name, column in table.like.items() if getattr(column.dtype, "tz", None)}
 
 
 def _labels_like(table: Table, name: str, cells: pd.Series, trained: pd.Series) -> tuple[pd.Series, list[str]]:
