@@ -108,7 +108,7 @@ def forecast(
     given = _given_model(model, hyper, seed)
     if given is not None and (period is not None or save_model is not None):
         raise InputError("--period and --save-model belong to the default model, and another is given. Leave one out.")
-    panel = read_panel(table, y, time, series, horizon, freq, future, future_options or {})
+    panel = read_panel(table, y, time, series, horizon, freq, future, future_options)
     if save_model is not None and len(panel) > 1:
         raise InputError(f"Each of the {len(panel):,} series has its own model, so --save-model needs a lone series.")
     days = None if holidays is None else read_holidays(holidays, pd.concat([panel.rows, panel.ahead])[panel.time])

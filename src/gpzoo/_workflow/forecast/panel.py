@@ -72,7 +72,14 @@ class Panel:
 
 
 def read_panel(
-    table: Any, y: Any, time: Any, series: Any, horizon: int, freq: Any, future: Any, reading: Mapping[str, Any]
+    table: Any,
+    y: Any,
+    time: Any,
+    series: Any,
+    horizon: int,
+    freq: Any,
+    future: Any,
+    reading: Mapping[str, Any] | None = None,
 ) -> Panel:
     """Check the table, and find each series' next `horizon` times and its inputs at them."""
     table = as_table(table, "the table")
@@ -95,7 +102,7 @@ def read_panel(
 
     if isinstance(future, str | os.PathLike):
         like = table[[*by, *free]].assign(**{str(time): panel.rows[str(time)]})
-        future, notes = load_future(future, like, **reading)
+        future, notes = load_future(future, like, **reading or {})
         panel.notes += notes
     future = None if future is None else _with_time(as_table(future, "the future"), panel)
     inputs = {} if future is None else _inputs(table, future, [*by, time, *parts, y])
