@@ -109,7 +109,7 @@ def _hinted(name: str, like: pd.Series | None) -> list[str]:
     if like is None:
         return [unit for unit, words in _UNITS.items() if re.search(rf"\b({words})\b", fold_name(name))]
     if (like.dt.day > 1).any():
-        return ["days", _ISO, _CDC]
+        return ["days", _ISO, _CDC] if like.dt.day_of_week.nunique() == 1 else ["days"]
     return ["days", "quarters", "months"] if like.dt.month.nunique() < 5 else ["days", "months"]
 
 
