@@ -305,3 +305,8 @@ def test_days_decimals_and_gaps_of_parquet_get_the_types_of_numpy(read):
     table, _ = read(columns | {"n": pd.array([3, None], "Int64")}, "parquet")
     assert [dtype.kind for dtype in table.dtypes] == ["M", "f", "f"]
     assert table.iloc[0].tolist() == [pd.Timestamp("2021-03-04"), 1.25, 3]
+
+
+def test_week_that_is_named_as_the_time_stays_apart_from_its_year(read):
+    written = pd.DataFrame(WEEKS, columns=["year", "week"])
+    pd.testing.assert_frame_equal(read(written, time="week")[0], written)

@@ -39,7 +39,7 @@ def named_columns(table: Table, names: list[str], *, join: bool = True) -> dict[
         dates = join_parts(table, parts, asked=True)[0]
         columns["date"] = read_column(table, find(table, "date")) if dates is None else dates
         columns = {name: columns[name] for name in names}
-    elif join:
+    elif join and fold_name(table.options.time or "") not in map(fold_name, date_parts(free).values()):
         dates, used = join_parts(table, pd.DataFrame({n: c for n, c in columns.items() if find(table, n) in free}))
         columns = {"date" if name in used else name: dates if name in used else c for name, c in columns.items()}
     return {name: in_given_zone(table, name, column) for name, column in columns.items()}
