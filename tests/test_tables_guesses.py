@@ -10,6 +10,8 @@ import pytest
 
 import gpzoo as gz
 from gpzoo._workflow.forecast.panel import read_panel
+from gpzoo._workflow.study import toml
+from gpzoo._workflow.tables import load_like
 
 
 @pytest.fixture
@@ -212,6 +214,7 @@ def test_year_and_week_make_one_weekly_time_and_say_which(read, names, weeks, fi
         {"price": [179950, 189950, 199950, 209950, 219950]},
         {"id": range(201501, 201511)},
         {"time": RANDOM.integers(170000, 220000, 50)},
+        {"year": np.repeat([2020, 2021], 52), "week": range(1, 105)},
         {"sales to date": range(20000, 50000, 1500)},
         {"year": RANDOM.integers(2015, 2019, 60), "week": RANDOM.integers(30, 43, 60)},
     ],
@@ -310,3 +313,37 @@ def test_days_decimals_and_gaps_of_parquet_get_the_types_of_numpy(read):
 def test_week_that_is_named_as_the_time_stays_apart_from_its_year(read):
     written = pd.DataFrame(WEEKS, columns=["year", "week"])
     pd.testing.assert_frame_equal(read(written, time="week")[0], written)
+
+
+@pytest.mark.parametrize(
+    ("trained", "text", "expected"),
+    [
+        (MONTHS, "k\n201902\n", "2019-02-01"),
+        (MONDAYS, "k\n201902\n", "2019-01-07"),
+        (SUNDAYS, "k\n201902\n", "2019-01-06"),
+        (QUARTERS, "k\n20192\n", "2019-04-01"),
+        (SUNDAYS, "YEAR,WEEK\n2019,2\n", "2019-01-06"),
+    ],
+    ids=["month", "ISO week", "the CDC's week", "quarter", "year and week"],
+)
+def test_one_new_row_is_read_in_the_unit_of_the_training_dates(tmp_path, trained, text, expected):
+    (tmp_path / "new.csv").write_text(text)
+    like = pd.DataFrame({"k" if text[0] == "k" else "date": trained})
+    assert load_like(tmp_path / "new.csv", like).x.iloc[0, 0] == pd.Timestamp(expected)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_config_has_the_encodings_that_a_table_has(tmp_path, encoding):
+    (tmp_path / "study.toml").write_bytes('title = "Zürich, in €"\n'.encode(encoding))
+    assert toml.read(tmp_path / "study.toml").value == {"title": "Zürich, in €"}
+
+
+def test_workbook_with_several_types_in_a_column(read):
+    day = datetime.datetime(2021, 3, 4)
+    table, _ = read({"n": [1.125, "2,5", "n/a"], "day": [day, "2021-03-05", day], "any": [day, "x", True]}, "xlsx")
+    assert table.iloc[:2].to_dict("list") == {
+        "n": [1.125, 2.5],
+        "day": [day, datetime.datetime(2021, 3, 5)],
+        "any": ["2021-03-04 00:00:00", "x"],
+    }
+    assert read({"any": [day, day, 3, "a", "b", "c"], "i": 1}, "xlsx")[0]["any"][2] == "3"

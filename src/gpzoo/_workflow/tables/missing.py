@@ -58,7 +58,7 @@ def mask_codes(table: Table, name: str, values: pd.Series, missing: list[float],
                 table.lines[(values == value).argmax()],
             )
         elif counts[value] > 2 * counts.drop(value).max() or (counts[value] > 1 and value < 0 <= rest.min()):
-            table.note(f'column "{name}" holds {code} in {rows}, read as a number. If it is not, give --missing={code}')
+            table.note(f'column "{name}" holds {code} in {rows}, kept as a number. To drop it, give --missing={code}')
     return values
 
 

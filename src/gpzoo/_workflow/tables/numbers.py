@@ -67,7 +67,8 @@ def read_numbers(table: Table, name: str, cells: list[str]) -> list[float] | lis
     split = [_bare(cell) for cell in cells]
     bare = [text for text, _ in split]
     units = {unit for _, unit in split}
-    written = [text for text, cell in zip(bare, cells, strict=True) if not isinstance(cell, Stored)]
+    stored = {cell for cell in cells if isinstance(cell, Stored) and _marks(cell)}  # Their point is a decimal point.
+    written = [text for text, cell in zip(bare, cells, strict=True) if cell not in stored]
     marks = [mark for mark, style in _STYLES.items() if all(map(style.fullmatch, written))]
     if not marks or len(units) > 1:
         _refuse_if_mostly_numbers(table, name, cells, split)
@@ -83,9 +84,7 @@ def read_numbers(table: Table, name: str, cells: list[str]) -> list[float] | lis
     flagged = {cell: cell[-1] for cell in cells if cell[-1] in _FLAGS}
     for flag, count in Counter(flagged[cell] for cell in table.columns[name] if cell in flagged).items():
         table.note(f'column "{name}" has {counted(count, "value")} flagged "{flag}". The flag is left out.')
-    plain = [
-        c if isinstance(c, Stored) else text.translate(_TO_PYTHON[mark]) for c, text in zip(cells, bare, strict=True)
-    ]
+    plain = [c if c in stored else text.translate(_TO_PYTHON[mark]) for c, text in zip(cells, bare, strict=True)]
     if all(text.lstrip("+-").isdigit() and len(text) < 19 for text in plain):
         return [int(text) for text in plain]
     return [float(text) for text in plain]

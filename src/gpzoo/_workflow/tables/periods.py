@@ -141,11 +141,12 @@ def join_parts(table: Table, frame: pd.DataFrame, asked: bool = False) -> tuple[
     for count in others:
         codes = 100 * codes + count.where(count.between(0, 99))
     ((unit, dates),) = _readings(codes, [unit], " ".join(parts), table.like.get("date")).items()
-    # The week of a pregnancy may stand beside a year too. Those of a series run on, or each has as many rows.
-    is_series = _runs_on(codes, dates) or dates.value_counts().nunique() == 1
-    is_time = (
-        asked or unit in ("months", "days") or (is_series and frame.select_dtypes(["datetime", "datetimetz"]).empty)
-    )
-    if not is_time or 2 * dates.count() < max(1, len(parts.dropna())):
+    share = dates.count() / max(1, len(parts.dropna()))
+    if not (asked or unit in ("months", "days")):
+        # The week of a pregnancy may stand beside a year too. Those of a series run on, or each has as many rows.
+        is_series = share >= 0.9 and (_runs_on(codes, dates) or dates.value_counts().nunique() == 1)
+        if not is_series or any(dtype.kind == "M" for dtype in frame.dtypes):
+            return None, []
+    if share < 0.5:
         return None, []
     return _checked(table, dates, unit, parts), list(parts)
