@@ -1,7 +1,6 @@
 """Set-up for the tests in tests/ and for the examples in the docstrings of src/."""
 
 import gc
-import itertools
 import os
 import sys
 from pathlib import Path
@@ -9,12 +8,15 @@ from pathlib import Path
 import pytest
 
 import gpzoo
+from gpzoo._runtime import compiling
 from gpzoo._runtime.process import _keep_freed_memory
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 # The tests keep every core busy, so compiling in parallel gains nothing. Nor do they read a program's source lines.
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+# Tests far apart share their shapes, so more compiled code is kept than a user needs.
+compiling._programs = compiling._Programs(new=200, recurring=100)
 
 
 @pytest.fixture(scope="session")
@@ -63,15 +65,9 @@ def pytest_collection_finish():
     _keep_freed_memory()
 
 
-slow_tests = itertools.count(1)
-
-
 def pytest_runtest_setup(item):
     import jax
 
-    # Each compiled program holds dozens of memory maps, and XLA crashes once a process has Linux's limit of 65,530.
-    if item.get_closest_marker("slow") and not next(slow_tests) % 120:
-        jax.clear_caches()
     wanted = is_unoptimised(item.path)
     if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(wanted):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(wanted)  # For the processes that tests start.

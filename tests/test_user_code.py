@@ -143,9 +143,9 @@ def test_a_change_to_a_shortcut_alone_is_noticed(formula):
 def test_unchanged_code_is_not_compiled_again_and_built_in_parts_are_not_traced(monkeypatch):
     set_w(1.0)
     FROM_A_GLOBAL(X)
-    programs = compiling._call._cache_size()
+    programs = set(compiling._programs._seen)
     FROM_A_GLOBAL(X + 1)
-    assert compiling._call._cache_size() == programs
+    assert compiling._programs._seen == programs
     monkeypatch.setattr(jax, "make_jaxpr", lambda *_: pytest.fail("A built-in part was traced for a stamp."))
     model = gz.GP(k.Matern(1.0) + k.Features(gz.bases.polynomial(2), 1.0), mean=gz.means.Linear())
     Training(model, X, Y, "exact", "ml2").require_unchanged()

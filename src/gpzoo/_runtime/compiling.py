@@ -1,12 +1,14 @@
 """The boundary between NumPy and compiled code: 64 bits, and one compilation for each structure."""
 
+import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from cachetools import LRUCache
 from jax import Array
 
 from gpzoo._runtime.stamps import require_unchanged, stamped
@@ -28,7 +30,35 @@ _OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 if jax.__version_info__ < (0, 11):
     # JAX 0.10's new CPU code generator takes three times as long to compile these programs, and they run no faster.
     _OPTIONS["xla_cpu_use_fusion_emitters"] = False
-_call = jax.jit(_unflattened, static_argnums=(0, 1), compiler_options=_OPTIONS)
+
+
+class _Programs:
+    """The jitted functions that were used last, one for each shape. JAX frees a function's code once it is dropped.
+
+    A program holds a few megabytes and dozens of memory maps, and XLA crashes when a process has Linux's limit of
+    65,530. Few are kept at first, because most shapes never come back. One that is wanted again after it was dropped,
+    as in a panel of series of many lengths, joins a longer list, so that it is compiled only twice.
+    """
+
+    def __init__(self, new: int, recurring: int) -> None:
+        self._new: LRUCache[Hashable, Any] = LRUCache(new)
+        self._recurring: LRUCache[Hashable, Any] = LRUCache(recurring)
+        self._seen: set[int] = set()
+        self._lock = threading.Lock()
+
+    def find(self, function: Callable[..., Any], structure: Any, leaves: list[Any], args: Any) -> Any:
+        key = function, structure, tuple(map(np.shape, jax.tree.leaves((leaves, args))))
+        with self._lock:
+            kept = self._new if key in self._new or hash(key) not in self._seen else self._recurring
+            if key not in kept:
+                if hasattr(function, "clear_cache"):  # It is jitted itself, and would keep a trace of every shape.
+                    function.clear_cache()
+                kept[key] = jax.jit(functools.partial(_unflattened, function, structure), compiler_options=_OPTIONS)
+                self._seen.add(hash(key))
+            return kept[key]
+
+
+_programs = _Programs(new=40, recurring=200)
 
 
 def _on_device(tree: Any) -> tuple[Any, list[Any]]:
@@ -46,31 +76,33 @@ def compiled(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
     """
     structure, leaves = _on_device(tree)
     first_call = threading.Lock()
-    ready = False
+    ready = None
 
-    def run(*args: Any) -> Any:
+    def run(program: Any, *args: Any) -> Any:
         with jax.enable_x64(True):
-            return jax.tree.map(np.asarray, _call(function, structure, leaves, *args))
+            return jax.tree.map(np.asarray, program(leaves, *args))
 
     def call(*args: Any) -> Any:
         nonlocal ready
         stop_if_abandoned()
-        if not ready:
+        if ready is None:
             # Threads that arrive together would each trace and compile the same function.
             with first_call:
-                if not ready:
-                    result = run(*args)
-                    ready = True
+                if ready is None:
+                    program = _programs.find(function, structure, leaves, args)
+                    result = run(program, *args)
+                    ready = program
                     return result
-        return run(*args)
+        return run(ready, *args)
 
     return call
 
 
 def lowered(function: Callable[..., Any], tree: Any, *args: Any) -> Any:
     """The part of compiling `compiled(function, tree)(*args)` that holds the GIL."""
+    structure, leaves = _on_device(tree)
     with jax.enable_x64(True):
-        return _call.lower(function, *_on_device(tree), *args)
+        return _programs.find(function, structure, leaves, args).lower(leaves, *args)
 
 
 def finish(program: Any) -> None:
