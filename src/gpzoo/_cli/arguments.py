@@ -8,7 +8,7 @@ import gpzoo
 from gpzoo import InputError
 
 _READING = ("separator", "decimal", "date_order", "timezone", "encoding", "sheet", "header", "names", "missing", "keep")
-_ROLES = ("text", "number", "time", "fill_missing")
+_ROLES = ("text", "number", "time", "fill_missing", "ignore_case")
 SAMPLER_ONLY = ("sampler", "chains", "draws", "warmup", "target_accept")
 
 
@@ -72,6 +72,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--missing", action="append", metavar="VALUE", help='a word or number that means "missing"; may be repeated')
     add("--keep", action="append", metavar="VALUE", help='a value such as NA or -999 that does not mean "missing"')
     add("--text", action=_Columns, nargs="+", metavar="COLUMNS", help="columns to take letter for letter, as labels")
+    add("--ignore-case", action="store_true", default=None, help="take labels that differ only in letter case for one")
 
 
 def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
