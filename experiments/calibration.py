@@ -1,5 +1,6 @@
 """Simulation-based calibration of each sampler and of one that is wrong on purpose, into results/calibration.csv."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 
@@ -20,7 +21,7 @@ SETTINGS = {"chains": 1, "warmup": 60, "draws": 150, "restarts": 2}
 
 def counts_the_data_twice(x, y, seed):
     """NUTS on the wrong posterior."""
-    fit = gz.fit(REGRESSION, np.tile(x, 2), np.tile(y, 2), seed=seed, **SETTINGS)
+    fit = gz.fit(dataclasses.replace(REGRESSION, keep_copies=True), np.tile(x, 2), np.tile(y, 2), seed=seed, **SETTINGS)
     return {name: draws.values for name, draws in fit.to_arviz()["posterior"].data_vars.items()}
 
 

@@ -101,3 +101,18 @@ def test_copies_are_kept_on_request():
     fit = gz.fit(gz.GP(k.Matern(), keep_copies=True), twice(X[:30]), twice(Y[:30]), hyper="map")
     assert len(fit.y) == 60
     assert fit.hyperparameters["noise"] < 0.01
+
+
+@pytest.mark.slow
+def test_with_copies_kept_each_message_names_them():
+    fit = gz.fit(gz.GP(k.Matern(), keep_copies=True), twice(X), twice(Y), hyper="ml2")
+    assert "copies of rows have driven the noise" in " ".join(fit.warnings)
+    assert "amplitude is large" not in " ".join(fit.warnings)
+    assert fit.advise().try_full_bayes
+    assert "exact copy" in fit.advise().message
+
+
+@pytest.mark.slow
+def test_a_fit_that_is_nearly_all_prior_says_so():
+    with pytest.warns(gz.FitWarning, match="2 rows cannot determine 3 hyperparameters.*nearly all prior"):
+        gz.fit(MODEL, np.random.default_rng(0).normal(size=(2, 30)), [0.3, 1.1])

@@ -47,7 +47,7 @@ def originals(x: pd.DataFrame, y: pd.Series, discrete: bool = False) -> NDArray[
 
 def _copied(values: pd.DataFrame, x: pd.DataFrame, is_number: bool, discrete: bool) -> NDArray[np.bool_]:
     """Whether the repeats are copies, for each distinct value at each input."""
-    by_input, repeats = values.groupby("input"), values["repeats"].to_numpy()
+    by_input, repeats = values.groupby("input"), np.asarray(values["repeats"])
     replicates, spread = by_input["repeats"].transform("sum").to_numpy(), by_input["y"].transform("std")
     is_repeated, is_replicated = repeats > 1, replicates > 1
     if not discrete and not spread.max() > _SLIP * np.median(np.diff(np.unique(values["y"]))):
@@ -90,7 +90,7 @@ def _agreement(values: pd.DataFrame, ties: NDArray[np.intp], reach: float) -> Fl
     y = values["y"].to_numpy()
     apart = y - y.min() + values["input"].to_numpy() * (np.ptp(y) + 3 * reach)
     close = np.maximum(count_close(y) - count_close(apart), ties)
-    return np.maximum((ties.sum() + 1) / (close.sum() + 1), ties / np.maximum(close, 1))
+    return np.asarray(np.maximum((ties.sum() + 1) / (close.sum() + 1), ties / np.maximum(close, 1)))
 
 
 def _seen_nearby(values: pd.DataFrame, x: pd.DataFrame) -> NDArray[np.bool_]:

@@ -21,7 +21,9 @@ class Advice:
     """What `Fit.advise` returns. It prints as its message."""
 
     change: float
-    """In nats a row. It is NaN if the posterior has no mode that can be found from the estimate."""
+    """In nats a row. It is NaN if it cannot be told."""
+    obstacle: str = "The posterior cannot be approximated from this estimate"
+    """The reason for a NaN."""
 
     @property
     def try_full_bayes(self) -> bool:
@@ -30,7 +32,7 @@ class Advice:
     @property
     def message(self) -> str:
         if np.isnan(self.change):
-            return "The posterior cannot be approximated from this estimate, so only full Bayes itself can tell."
+            return f"{self.obstacle}, so only full Bayes itself can tell."
         verdict = "likely" if self.try_full_bayes else "unlikely"
         return (
             f"Full Bayes is {verdict} to change the predictions much. An approximation to it moves the leave-one-out "
@@ -68,6 +70,8 @@ def advise(posterior: Posterior) -> Advice:
             f'hyper="{setup.hyper}" and latent="{setup.latent}".'
         )
     setup.require_unchanged()
+    if setup.has_kept_copies():
+        return Advice(np.nan, "A row that is left out is predicted from its exact copy, whatever the hyperparameters")
     full = Optimiser(setup, make_space(setup.learned, setup.layout, "bayes"))
     # Where the estimate lies outside a prior's support, the descent begins at that prior's median.
     start = np.nan_to_num(full.space.unconstrain(posterior.theta[0]), posinf=0, neginf=0)

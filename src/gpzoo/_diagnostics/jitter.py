@@ -11,6 +11,9 @@ from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.compiling import compiled
 from gpzoo.likelihoods import Gaussian
 
+_LARGE = 10
+"""An amplitude of this many times the spread of y is the reason that jitter was needed."""
+
 
 def _variances(kernel: Any, x: Array) -> tuple[Array, Array]:
     return kernel._diagonal(x).mean(), kernel._nugget(x).mean()
@@ -31,9 +34,18 @@ def jitter_check(posterior: Posterior) -> list[Check]:
         own = likelihood.noise**2
     # A model that is declared free of noise is held to a thousandth of y's spread instead.
     noise = own + (1e-5 * setup.scales[1] ** 2 if setup.noise_free else white)
+    if setup.has_kept_copies():
+        cause, remedy = "Exact copies of rows have driven the noise towards zero", "Leave out keep_copies=True."
+    elif setup.noise_free or prior > _LARGE**2 * setup.scales[1] ** 2:
+        cause = "The amplitude is large beside the spread of y and the noise"
+        remedy = (
+            "Give the trend to a mean function or a polynomial kernel, or bound the amplitude with a prior and "
+            'hyper="map" or "bayes".'
+        )
+    else:
+        cause, remedy = "The noise is next to nothing", "If y has no noise, say so with Gaussian(noise=0)."
     advice = (
-        "The amplitude is so large beside the noise that jitter was needed, and it now stands in for some of the "
-        "noise. Predictions count it as noise, but the fitted noise is too small. Give the trend to a mean function "
-        'or a polynomial kernel, or bound the amplitude with a prior and hyper="map" or "bayes".'
+        f"{cause}, so jitter was needed, and it now stands in for some of the noise. Predictions count it as noise, "
+        f"but the fitted noise is too small. {remedy}"
     )
     return [at_most("jitter as a share of the noise", posterior.jitter * prior / noise, 0.1, advice, required=False)]

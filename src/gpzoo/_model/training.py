@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gpzoo._core.errors import InputError, listing, unknown
 from gpzoo._core.parameters import Floats, typical
@@ -51,12 +52,9 @@ class Training:
         self._take(frame, series, classes, precedent)
         self.copies = np.zeros(0, int)
         """The positions, among the rows that were given, of those that were left out as copies of others."""
-        if self.learned and not (as_given or model.keep_copies):
-            read = frame.drop(columns=self.encoder.unused())
-            is_copy = originals(read, series, model.likelihood.kind not in ("real", "positive")) != np.arange(self.n)
-            if is_copy.any():
-                self.copies = np.flatnonzero(is_copy)
-                self._take(frame[~is_copy], series[~is_copy], classes, precedent)
+        if self.learned and not (as_given or model.keep_copies) and (is_copy := self._find_copies()).any():
+            self.copies = np.flatnonzero(is_copy)
+            self._take(frame[~is_copy], series[~is_copy], classes, precedent)
 
     def _take(self, frame: pd.DataFrame, series: pd.Series, classes: tuple[Any, ...], precedent: Precedent) -> None:
         """Check and encode these rows, and bind the model to them."""
@@ -83,8 +81,24 @@ class Training:
             )
         self.noise_free = self._check_noise()
 
+    def _find_copies(self) -> NDArray[np.bool_]:
+        read = self.frame.drop(columns=self.encoder.unused())
+        discrete = self.model.likelihood.kind not in ("real", "positive")
+        return np.asarray(originals(read, self.series, discrete) != np.arange(self.n))
+
+    def has_kept_copies(self) -> bool:
+        """Whether some of these rows are exact copies of others, which the model or an earlier version asked for."""
+        return bool(self._find_copies().any())
+
     def copies_warning(self) -> list[str]:
-        """A sentence on the rows that were left out as copies, if there are any."""
+        """What became of the exact copies among the rows, if there were any."""
+        has_floor = isinstance(self.model.likelihood, Gaussian) and bool(self.model.likelihood._source())
+        if self.model.keep_copies and "noise" in self.entry_names() and not has_floor and self.has_kept_copies():
+            return [
+                "Exact copies of rows were kept. Unless other rows with equal inputs differ in y, the marginal "
+                "likelihood grows without bound as the noise vanishes, so the fit has almost no noise or has missed "
+                "that mode. If y is rounded, give the rounding error as Gaussian(known_sd=...)."
+            ]
         if not len(self.copies):
             return []
         return [
