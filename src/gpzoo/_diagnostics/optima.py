@@ -4,7 +4,7 @@ import numpy as np
 
 from gpzoo._core.checks import Check, at_most
 from gpzoo._core.errors import listing
-from gpzoo._core.parameters import Slot
+from gpzoo._core.parameters import Floats, Slot
 from gpzoo._inference.optimise import FLAT, Optimiser, Optimum, masses
 from gpzoo._inference.setup import Setup
 from gpzoo._posterior.draws import Posterior
@@ -47,9 +47,9 @@ def flat_directions(setup: Setup, best: Optimum) -> tuple[str, ...]:
     return tuple(dict.fromkeys(" with ".join(group) for group in leading if not held.issuperset(group)))
 
 
-def optima_table(optimiser: Optimiser, optima: list[Optimum]) -> tuple[dict[str, float], ...]:
+def optima_table(optimiser: Optimiser, optima: list[Optimum], shares: Floats | None) -> tuple[dict[str, float], ...]:
+    """A row for each optimum. `shares` are those of the posterior's draws, if there are any."""
     setup, space, rows = optimiser.setup, optimiser.space, []
-    shares = masses(optima) if space.jacobian_weight else None
     for index, optimum in enumerate(optima):
         row = {"objective": float(setup.log_jacobian.sum() - optimum.value), "restarts": optimum.restarts}
         if shares is not None:
@@ -60,11 +60,32 @@ def optima_table(optimiser: Optimiser, optima: list[Optimum]) -> tuple[dict[str,
     return tuple(rows)
 
 
-def real_modes(optima: list[Optimum]) -> tuple[list[Optimum], list[float]]:
-    """The modes worth starting a chain at, heaviest first, with their shares."""
+def real_modes(optima: list[Optimum]) -> list[Optimum]:
+    """The modes worth starting a chain at, heaviest first."""
     shares = masses(optima)
-    kept = [i for i in np.argsort(-shares) if shares[i] >= REAL_MASS / 10]
-    return [optima[i] for i in kept], [float(shares[i]) for i in kept]
+    return [optima[i] for i in np.argsort(-shares) if shares[i] >= REAL_MASS / 10]
+
+
+def modes_warning(shares: Floats) -> list[str]:
+    real = [f"{share:.0%}" for share in sorted(shares, reverse=True) if share >= REAL_MASS]
+    if len(real) < 2:
+        return []
+    return [
+        f"The posterior has several modes, holding about {listing(real)} of the draws (see fit.optima). Read the "
+        "draws, not just their summary."
+    ]
+
+
+def few_rows_warning(setup: Setup) -> list[str]:
+    """Priors that are scaled to the rows make even a fit to two of them look definite."""
+    free = sum(len(parameter.entries()) for parameter in setup.learned if not parameter.keeps_prior)
+    if not free or setup.n > free + 1:
+        return []
+    result = "the fit is nearly all prior" if setup.hyper in ("map", "bayes") else "their estimates mean little"
+    return [
+        f"{setup.n} row{'s' * (setup.n > 1)} cannot determine {free} hyperparameter{'s' * (free > 1)}, so {result}. "
+        "Default priors take their scales from these same rows. Add rows, or give priors that you believe."
+    ]
 
 
 def offset_warning(setup: Setup) -> list[str]:

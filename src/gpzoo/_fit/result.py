@@ -113,12 +113,12 @@ class Fit:
 
     @property
     def x(self) -> pd.DataFrame:
-        """A copy of the training inputs."""
+        """A copy of the training inputs, without any rows that were left out as exact copies of others."""
         return self._setup.frame.copy()
 
     @property
     def y(self) -> pd.Series:
-        """A copy of the training observations."""
+        """A copy of the training observations, one for each row of `x`."""
         return self._setup.series.copy()
 
     @property
@@ -139,7 +139,7 @@ class Fit:
 
     @property
     def optima(self) -> pd.DataFrame:
-        """The distinct optima that the restarts found, best first; before sampling, the posterior's modes."""
+        """The distinct optima, best first. Under full Bayes, `mass` is the share of the draws nearest to each."""
         return pd.DataFrame(list(self._record.optima))
 
     @property

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gpzoo._core.checks import Check
-from gpzoo._core.errors import listing
 from gpzoo._core.parameters import Floats
 from gpzoo._diagnostics.chains import chain_checks, weight_checks
-from gpzoo._diagnostics.optima import REAL_MASS, latent_check, real_modes
+from gpzoo._diagnostics.modes import MISSED, survey_modes
+from gpzoo._diagnostics.optima import latent_check, modes_warning, optima_table, real_modes
 from gpzoo._fit.record import Remarks
 from gpzoo._fit.reuse import Guide
 from gpzoo._fit.search import Search, find_optima, on_dense_solver, solver_check
@@ -24,6 +26,7 @@ from gpzoo._runtime.memory import require_memory
 from gpzoo._runtime.threads import blas_threads
 
 _MOST_MENDS = 3
+_MOST_FRESH_STARTS = 2
 _MIXING = {"R-hat", "bulk ESS", "tail ESS", "effective proposals"}
 """The checks that more or better draws can mend. NUTS can mend its divergences too."""
 _PATIENCE = 120.0
@@ -35,15 +38,14 @@ class Sampled(NamedTuple):
     statistics: dict[str, Floats]
     sampler: Sampler
     evidence: tuple[float, float] | None
+    optima: tuple[dict[str, float], ...]
     remarks: Remarks
 
 
 def sample(search: Search, sampler: Sampler, settings: Settings, guide: Floats | None, thrifty: bool) -> Sampled:
     """Draw from the posterior of the hyperparameters, of the function, or of both."""
-    setup, space = search.optimiser.setup, search.optimiser.space
+    (optimiser, optima), setup, space = search, search.optimiser.setup, search.optimiser.space
     free = bool(space.jacobian_weight and setup.learned)
-    modes, shares = real_modes(search.optima) if free else (search.optima[:1], [1.0])
-    target = Target(setup, space, modes, settings.progress)
     request = Request(
         settings.chains,
         settings.draws or (sampler.thrifty_draws if thrifty else 500),
@@ -58,30 +60,40 @@ def sample(search: Search, sampler: Sampler, settings: Settings, guide: Floats |
     )
     kept = setup.start.mean.size if setup.latent == "mcmc" else 20 * setup.layout.size
     require_memory(40.0 * kept * request.chains * request.draws, "Keeping the draws", "Take fewer draws or chains.")
-    mends = settings.draws is None if settings.mend is None else settings.mend
-    names = setup.entry_names() if free else []
-    run, remarks = _mended_run(sampler, target, request, names, mends)
-    nuts_may_step_in = NUTS.seconds(target.cost) < max(_PATIENCE, 5 * sampler.seconds(target.cost))
-    if (
-        mends
-        and settings.sampler == "auto"
-        and sampler.independent
-        and nuts_may_step_in
-        and _failed(remarks.checks) & _MIXING
-    ):
-        earlier = Remarks(mended=[*remarks.mended, f"The {sampler.name} sampler still failed, so NUTS took over."])
-        sampler, (run, remarks) = NUTS, _mended_run(NUTS, target, request, names, mends)
+    shares, earlier = None, Remarks()
+    for attempt in range(1 + _MOST_FRESH_STARTS * settings.mends):
+        target = Target(setup, space, real_modes(optima) if free else optima[:1], settings.progress)
+        used, run, remarks = _best_run(sampler, target, request, settings, setup.entry_names() if free else [])
         remarks = earlier.then(remarks)
-    posterior, about_draws = _as_posterior(target, run)
-    if len(modes) > 1 and shares[1] >= REAL_MASS:
-        several = (
-            f"The posterior has several modes, holding about {listing([f'{share:.0%}' for share in shares])} of it "
-            "(see fit.optima). The sampler moved between them; read the draws, not just their summary."
+        if not free:
+            break
+        draws, known = np.concatenate(run.draws["v"]), len(optima)
+        optima, shares, check = survey_modes(optimiser, optima, target, draws, [settings.seed, 5, attempt])
+        remarks = remarks.then(Remarks([check], modes_warning(shares)))
+        if len(optima) == known or not _failed(remarks.checks) & {MISSED, *_MIXING}:
+            break
+        earlier = Remarks(
+            mended=[*remarks.mended, "A check failed and further modes were found, so sampling began again."]
         )
-        remarks = remarks.then(Remarks(warnings=[several]))
+    posterior, about_draws = _as_posterior(target, run)
     statistics = {name: value for name, value in run.draws.items() if name not in ("v", "f")}
     evidence = None if run.log_weights is None else evidence_of(target, run)
-    return Sampled(posterior, statistics, sampler, evidence, remarks.then(about_draws))
+    table = optima_table(optimiser, optima, shares)
+    return Sampled(posterior, statistics, used, evidence, table, remarks.then(about_draws))
+
+
+def _best_run(
+    sampler: Sampler, target: Target, request: Request, settings: Settings, names: list[str]
+) -> tuple[Sampler, Run, Remarks]:
+    """The sampler's run, or that of NUTS if the choice was left open, the sampler fails, and NUTS is affordable."""
+    run, remarks = _mended_run(sampler, target, request, names, settings.mends)
+    is_open = settings.mends and settings.sampler == "auto" and sampler.independent
+    is_affordable = NUTS.seconds(target.cost) < max(_PATIENCE, 5 * sampler.seconds(target.cost))
+    if not (is_open and is_affordable and _failed(remarks.checks) & _MIXING):
+        return sampler, run, remarks
+    earlier = Remarks(mended=[*remarks.mended, f"The {sampler.name} sampler still failed, so NUTS took over."])
+    run, remarks = _mended_run(NUTS, target, request, names, settings.mends)
+    return NUTS, run, earlier.then(remarks)
 
 
 def evidence_of(target: Target, run: Run) -> tuple[float, float]:
@@ -100,7 +112,7 @@ def evidence_afterwards(posterior: Posterior, guide: Guide) -> tuple[float, floa
     space = make_space(setup.learned, setup.layout, setup.hyper)
     known, draws = guide.coordinates(setup, space) or ((), None)
     search = find_optima(setup, space, Settings(), list(known))
-    target = Target(search.optimiser.setup, space, real_modes(search.optima)[0])
+    target = Target(search.optimiser.setup, space, real_modes(search.optima))
     sampler = min((one for one in SAMPLERS.values() if one.independent), key=lambda one: one.seconds(target.cost))
     request = Request(4, 500, 0, 0.8, 0, setup.threads, False, draws)
     run, remarks = _mended_run(sampler, target, request, setup.entry_names(), mends=True)

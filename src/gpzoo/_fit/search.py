@@ -12,6 +12,7 @@ from gpzoo._core.parameters import Floats
 from gpzoo._diagnostics.optima import CONVERGED
 from gpzoo._fit.settings import Settings
 from gpzoo._inference.adapting import adapted
+from gpzoo._inference.exploring import explore
 from gpzoo._inference.optimise import Optimiser, Optimum
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers import Vecchia
@@ -64,6 +65,9 @@ def _search(setup: Setup, space: Space, settings: Settings, known: Sequence[Floa
             restarts = 1
         optimiser, rng = Optimiser(setup, space, arrived), np.random.default_rng([settings.seed, 0])
         optima = optimiser.search(0 if rounds else restarts, dict(settings.init or {}), rng, known)
+        # A lone start of the caller's asks for the estimate near it. A posterior is the same wherever one starts.
+        if optima and setup.learned and (restarts > 1 or not settings.init or space.jacobian_weight):
+            optima = explore(optimiser, optima)
         blocked, arrived = _is_blocked(optima), {}
         if (blocked or optima[0].inference.error > 1) and (dense := on_dense_solver(setup, "at the optimum")):
             setup = dense

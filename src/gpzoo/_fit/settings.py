@@ -49,6 +49,11 @@ class Settings:
             raise InputError(f"init must be a dict from parameter names to starting values, not {self.init!r}.")
 
     @property
+    def mends(self) -> bool:
+        """Whether a sampler that fails a check tries again."""
+        return self.draws is None if self.mend is None else self.mend
+
+    @property
     def tunes_nuts(self) -> bool:
         """Whether a setting was given that only a sampler with a warm-up has."""
         return self.warmup is not None or self.target_accept is not None

@@ -45,12 +45,14 @@ def run_steps(
     remarks, flat, at_optimum = (Remarks(), (), None) if samples_theta else _judge_point(search)
     about_sampler: dict[str, Any] = {}
     if samples_theta or setup.latent == "mcmc":
-        posterior, statistics, used, evidence, about_draws = sample(search, sampler, settings, draws, scored_only)
+        posterior, statistics, used, evidence, optima, about_draws = sample(
+            search, sampler, settings, draws, scored_only
+        )
         reason = reason if used is sampler else f"the {sampler.name} sampler failed its checks"
         about_sampler = {"sampler": used.name, "sampler_reason": reason, "evidence": evidence}
         remarks = remarks.then(about_draws)
     else:
-        best, statistics = search.optima[0], {}
+        best, statistics, optima = search.optima[0], {}, about_optima.optima_table(*search, None)
         posterior = Posterior(search.optimiser.setup, space.constrain(best.v)[0][None], best.inference.sites)
 
     remarks = remarks.then(_judge_posterior(posterior))
@@ -64,7 +66,7 @@ def run_steps(
         tuple(remarks.notes),
         tuple(remarks.mended),
         flat,
-        about_optima.optima_table(*search),
+        optima,
         {name: value for name, value in vars(settings).items() if isinstance(value, int | float) or name == "sampler"},
         backend=backend(),
         **about_sampler,
@@ -122,6 +124,5 @@ def _judge_posterior(posterior: Posterior) -> Remarks:
         notes.append(f"Jitter of {posterior.jitter:g} times the prior variance was added, as a factorisation failed.")
     if setup.model.likelihood.kind == "real" and np.ptp(setup.y) == 0 and setup.learned:
         warnings.append("y is constant, so the data say only that the amplitude and the noise are small.")
-    return Remarks(
-        checks, warnings + about_optima.separation_warning(posterior) + about_optima.offset_warning(setup), notes
-    )
+    warnings += about_optima.separation_warning(posterior) + about_optima.offset_warning(setup)
+    return Remarks(checks, warnings + about_optima.few_rows_warning(setup), notes)

@@ -1,6 +1,7 @@
 """Optimisation with restarts. It gives the point estimates, and the modes that the samplers start from."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +11,8 @@ import scipy.optimize
 from gpzoo._core.errors import InputError, listing
 from gpzoo._core.parameters import Floats, typical
 from gpzoo._inference.latent.base import Inference, Sites
-from gpzoo._inference.probes import fine_probes
 from gpzoo._inference.problem import TIGHT, potential_and_gradient
+from gpzoo._inference.samplers.proposal import Mixture
 from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import Space, draw_theta
 from gpzoo._runtime.compiling import compiled
@@ -21,7 +22,7 @@ _CANDIDATES = 6
 """Each restart begins at the best of this many draws from the prior."""
 _REACH = 12.0
 """Without a prior, a positive parameter is sought within e to this power of its starting scale and the data's."""
-_SAME_VALUE = 0.02
+SAME_VALUE = 0.02
 _LEVEL = 0.02
 """A descent that ends on a steeper slope than this has not arrived."""
 _WHITE_SLOPE = 0.003
@@ -64,6 +65,12 @@ def masses(optima: list[Optimum]) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
+def laplace_mixture(optima: list[Optimum]) -> Mixture:
+    """Laplace's approximation at each mode, with its share."""
+    shares = np.maximum(masses(optima), 1e-300)
+    return Mixture(shares, np.array([mode.v for mode in optima]), np.array([mode.root() for mode in optima]))
+
+
 class Optimiser:
     def __init__(self, setup: Setup, space: Space, arrived: dict[int, Floats] | None = None) -> None:
         self.setup, self.space = setup, space
@@ -87,10 +94,14 @@ class Optimiser:
         finite = np.isfinite(value) and np.isfinite(gradient).all()
         return Optimum(v.copy(), value if finite else np.inf, gradient, inference, int(not finite))
 
+    def threading(self) -> AbstractContextManager[object]:
+        """A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding."""
+        return blas_threads(None if self.setup.plan.solver.uses_blas else 1)
+
     def at_edge(self, optimum: Optimum) -> Any:
         return (optimum.v < self.low + 0.1) | (optimum.v > self.high - 0.1)
 
-    def _descend(self, candidates: Floats, root: Floats | None = None) -> Optimum:
+    def descend(self, candidates: Floats, root: Floats | None = None) -> Optimum:
         """The optimum below the best candidate. `root` whitens the coordinates, if the curvature is known already."""
         best = min((self.evaluate(v, self.setup.start) for v in candidates), key=lambda point: point.value)
         failures = 0
@@ -125,23 +136,6 @@ class Optimiser:
                 break
         best.failures += failures
         return best
-
-    def _look_closer(self, best: Optimum) -> list[Optimum]:
-        """A better optimum with a short lengthscale, if a probe shows that there is one."""
-        if not np.isfinite(best.value):
-            return []
-        setup, bar = self.setup, best.value - _SAME_VALUE
-        is_noise = np.array(setup.entry_names()) == "noise"
-
-        def promise(v: Floats) -> float:
-            """Its value once the noise has given up what it explains. The information on log noise is at most 2n."""
-            probe = self.evaluate(v, setup.start)
-            return np.inf if probe.failures else probe.value - max(probe.gradient[is_noise].sum(), 0) ** 2 / 4 / setup.n
-
-        probes = map(self.space.unconstrain, fine_probes(setup, self.space.constrain(best.v)[0]))
-        promises = [(promise(v), v) for v in probes if np.isfinite(v).all()]
-        value, v = min(promises, key=lambda pair: pair[0], default=(np.inf, best.v))
-        return [found] if value < bar and (found := self._descend(v[None])).value < bar else []
 
     def measured(self, optimum: Optimum) -> Optimum:
         """The optimum with its Hessian, from differences of the gradient, which reuse its compiled code."""
@@ -185,36 +179,35 @@ class Optimiser:
             drawn = space.unconstrain(draw_theta(setup.learned, setup.layout, rng, _CANDIDATES))
             starts.append(np.clip(drawn, self.low, self.high))
         starts = [self.arrived[i][None] if i in self.arrived else start for i, start in enumerate(starts)]
-        # A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding.
-        with blas_threads(None if setup.plan.solver.uses_blas else 1):
-            ends = in_threads(self._descend, starts, setup.threads)
+        with self.threading():
+            ends = in_threads(self.descend, starts, setup.threads)
             self.arrived = {
                 i: end.v for i, end in enumerate(ends) if np.isfinite(end.value) and (abs(end.gradient) < _LEVEL).all()
             }
-            if restarts > 1 or not init:  # A lone start of the caller's asks for the optimum near it.
-                ends += self._look_closer(min(ends, key=lambda optimum: optimum.value))
-        return self._distinct(ends)
+        return self.distinct(ends)
 
     def refine(self, rough: list[Optimum]) -> list[Optimum]:
         """The optima that lie near those of an estimate of the objective, whose curvature shows the way."""
-        with blas_threads(None if self.setup.plan.solver.uses_blas else 1):
-            ends = [self._descend(one.v[None], None if one.hessian is None else one.root()) for one in rough]
-        return self._distinct([replace(end, restarts=one.restarts) for end, one in zip(ends, rough, strict=True)])
+        with self.threading():
+            ends = [self.descend(one.v[None], None if one.hessian is None else one.root()) for one in rough]
+        return self.distinct([replace(end, restarts=one.restarts) for end, one in zip(ends, rough, strict=True)])
 
-    def _distinct(self, ends: list[Optimum]) -> list[Optimum]:
+    def distinct(self, ends: list[Optimum]) -> list[Optimum]:
+        """One of each optimum, best first. The best has its Hessian, and so do all the modes of a posterior."""
         optima: list[Optimum] = []
-        for found in sorted(ends, key=lambda optimum: optimum.value):
+        for found in sorted(ends, key=lambda optimum: optimum.value - SAME_VALUE / 2 * (optimum.hessian is not None)):
             twin = next((known for known in optima if _same(known, found)), None)
             if twin:
                 twin.restarts += found.restarts
             elif np.isfinite(found.value):
-                optima.append(self.measured(found) if not optima or self.space.jacobian_weight else found)
+                needs_hessian = found.hessian is None and (not optima or self.space.jacobian_weight)
+                optima.append(self.measured(found) if needs_hessian else found)
         return optima
 
 
 def _same(known: Optimum, found: Optimum) -> bool:
     """Two ends of one flat ridge are one optimum."""
-    if abs(known.value - found.value) > _SAME_VALUE:
+    if abs(known.value - found.value) > SAME_VALUE:
         return False
     apart = known.v - found.v
     if known.hessian is None:

@@ -10,10 +10,9 @@ from jax import Array
 
 from gpzoo._core.parameters import Floats
 from gpzoo._inference.latent.base import Sites
-from gpzoo._inference.optimise import Optimum, masses
+from gpzoo._inference.optimise import Optimum, laplace_mixture
 from gpzoo._inference.problem import LOOSE, TIGHT, Problem, log_prior, potential_and_gradient
 from gpzoo._inference.samplers.density import Cost, Values
-from gpzoo._inference.samplers.proposal import Mixture
 from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import Space, draw_theta
 from gpzoo._runtime.compiling import compiled, lowered, scan_first
@@ -114,7 +113,7 @@ class Target:
 
     def __init__(self, setup: Setup, space: Space, modes: list[Optimum], progress: bool = False) -> None:
         self.setup, self.space, self.optima, self._progress = setup, space, modes, progress
-        self.modes = Mixture(masses(modes), np.array([m.v for m in modes]), np.array([m.root() for m in modes]))
+        self.modes = laplace_mixture(modes)
         self.cost, self.traced = cost_of(setup), _Traced(setup.problem, space, _forecast(setup, modes[0]))
         self._values, self._potential = compiled(_values, self.traced), compiled(potential_and_gradient, setup.problem)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpzoo._core.parameters import Floats
 
@@ -49,10 +50,17 @@ class Mixture(NamedTuple):
         """The log of each part's weight over its volume."""
         return np.asarray(np.log(self.shares) - np.linalg.slogdet(self.roots)[1])
 
-    def log_density(self, v: Floats) -> Floats:
+    def _log_parts(self, v: Floats) -> Floats:
         power = (_DEGREES + v.shape[1]) / 2
         scale = math.lgamma(power) - math.lgamma(_DEGREES / 2) - v.shape[1] / 2 * math.log(_DEGREES * math.pi)
-        return np.asarray(scale + log_sum(self.log_heights()[:, None] - power * np.log1p(self.squares(v) / _DEGREES)))
+        return np.asarray(scale + self.log_heights()[:, None] - power * np.log1p(self.squares(v) / _DEGREES))
+
+    def log_density(self, v: Floats) -> Floats:
+        return np.asarray(log_sum(self._log_parts(v)))
+
+    def likeliest(self, v: Floats) -> NDArray[np.intp]:
+        """The part that each row most probably came from."""
+        return np.asarray(self._log_parts(v).argmax(0))
 
     def levelled(self) -> "Mixture":
         """The same parts with more nearly equal shares, so that a proposal visits the light ones too."""

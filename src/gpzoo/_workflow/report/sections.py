@@ -299,7 +299,7 @@ def _tables(whole: Record, sampled: bool) -> list[Block]:
         wide = optima.head(6).map(cell_text).T.reset_index()
         wide.columns = ["", *(f"Optimum {i}" for i in range(1, wide.shape[1]))]
         flat = "; ".join(diagnostics["optima"]["flat"]) or "none"
-        caption = f"The restarts found {len(optima)} distinct {'optimum' if len(optima) == 1 else 'optima'}."
+        caption = f"The search found {len(optima)} distinct {'optimum' if len(optima) == 1 else 'optima'}."
         caption += "" if sampled else f" Directions that the data leave flat: {flat}."
         blocks.append(Block(caption, table=Table.of(wide)))
     return blocks
