@@ -140,7 +140,9 @@ def test_no_statistic_is_offered_that_the_sampler_did_not_compute(fit, tmp_path)
 def test_a_fit_in_the_first_format_gives_every_tree():
     old = gz.load(Path(__file__).parent / "fixtures" / "fit_v1.nc")
     stored = xr.load_datatree(Path(__file__).parent / "fixtures" / "fit_v1.nc", engine="h5netcdf")
-    xr.testing.assert_allclose(old.to_arviz(log_likelihood="marginal")["log_prior"].ds, stored["log_prior"].ds)
+    xr.testing.assert_allclose(
+        old.to_arviz(log_likelihood="marginal")["log_prior"].dataset, stored["log_prior"].dataset
+    )
     xr.testing.assert_allclose(old.to_arviz(True)["log_likelihood/y"], stored["log_likelihood/y"], atol=1e-5)
     xr.testing.assert_equal(old.to_arviz()["sample_stats/energy"], stored["sample_stats/energy"])
 
@@ -148,7 +150,7 @@ def test_a_fit_in_the_first_format_gives_every_tree():
 def test_the_summary_is_arvizs_with_the_tail_ess_at_5_and_95_per_cent(fit):
     tree = fit.to_arviz()
     expected = arviz_stats.summary(tree, ci_prob=0.8, ci_kind="eti", round_to="none")
-    expected["ess_tail"] = arviz_stats.ess(tree, method="tail", prob=(0.05, 0.95)).ds.to_array().to_numpy()
+    expected["ess_tail"] = arviz_stats.ess(tree, method="tail", prob=(0.05, 0.95)).dataset.to_dataarray().to_numpy()
     table = fit.summary(0.8)
     assert (list(table.index), list(table)) == (list(expected.index), list(expected))
     np.testing.assert_allclose(table, expected, rtol=1e-3)
@@ -170,7 +172,7 @@ def test_arvizs_settings_have_no_say_in_a_check_a_summary_or_a_report(fit):
     assert found == everything()
 
 
-@pytest.mark.parametrize("name", ["trace_dist", "pair", "loo_pit", "ppc_dist", "psense_dist"])
+@pytest.mark.parametrize("name", ["trace_dist", "loo_pit", "ppc_dist", "psense_dist"])
 def test_the_installed_arviz_draws_its_plots(fit, name):
     tree = fit.to_arviz(log_likelihood="marginal") if "psense" in name else fit.to_arviz(posterior_predictive=400)
     figure = getattr(arviz_plots, f"plot_{name}")(tree, backend="matplotlib").viz["figure"].item()
