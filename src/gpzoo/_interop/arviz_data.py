@@ -105,8 +105,8 @@ def _log_priors(priors: list[Any], values: list[Array]) -> list[Array]:
 def _with_marginal_likelihood(tree: xr.DataTree, posterior: Posterior, chains: int) -> xr.DataTree:
     """The tree with the two terms of the log posterior, which power-scaling needs."""
     setup, draws = posterior.setup, np.arange(len(posterior) // chains)
-    if (kept := tree.get("sample_stats/log_joint_likelihood")) is not None:
-        joint = np.ravel(kept.values)
+    if "log_joint_likelihood" in tree.children.get("sample_stats", ()):
+        joint = np.ravel(tree["sample_stats/log_joint_likelihood"])
     else:
         joint = posterior.inspect_all(lambda found: found.log_evidence) + setup.log_jacobian.sum()
     # In blocks of one size, so that the number of draws does not compile this again.

@@ -14,7 +14,7 @@ import arviz_stats
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_base.rcparams import rc_context, rc_params
+from arviz_base.rcparams import defaultParams, rc_context
 from scipy.special import logsumexp
 
 from gpzoo._core.checks import Check, at_most
@@ -38,7 +38,7 @@ Section = dict[str, Any]
 
 def default_settings() -> AbstractContextManager[Any]:
     """Set aside the user's ArviZ settings, whether from `rcParams` or from an `arvizrc` file."""
-    context: AbstractContextManager[Any] = rc_context(rc_params(ignore_files=True))
+    context: AbstractContextManager[Any] = rc_context({name: value for name, (value, _) in defaultParams.items()})
     return context
 
 
