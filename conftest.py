@@ -43,7 +43,7 @@ def compilation_cache(request):
 # the time. The samplers, the published values, the faults and the manual are tested as users run them.
 UNOPTIMISED = {
     *("any_table", "arviz", "average", "cli", "diagnostics", "exact_solvers", "forecast", "inputs", "kernels"),
-    *("latent", "heteroscedastic", "outputs", "report", "study_many"),
+    *("latent", "heteroscedastic", "outputs", "report", "study_many", "study_leaks", "study_copies", "copies"),
     *("machines", "mixtures", "native", "plots", "precedent", "pure_jax", "row_independence", "scales", "shortcuts"),
     *("sklearn", "solvers", "storage", "study", "study_baselines", "study_processes", "substrings", "suggest"),
     *("filling", "fit_extras", "maps", "numpyro_predictions", "slopes", "user_code", "vecchia", "zoo"),

@@ -80,7 +80,8 @@ def test_arviz_sees_every_observation_and_the_sample_statistics(sampled):
     assert arviz_stats.loo(tree).n_data_points == len(X)
     noise = float(tree["posterior/noise"][2, 7])
     assert float(tree["log_likelihood/y"][2, 7].sum()) == pytest.approx(refitted_density(noise))
-    assert float(tree["log_prior/noise"][2, 7]) == pytest.approx(stats.lognorm.logpdf(noise, 1.0))
+    priors = sampled.to_arviz(log_likelihood="marginal")["log_prior"]
+    assert float(priors["noise"][2, 7]) == pytest.approx(stats.lognorm.logpdf(noise, 1.0))
     assert stats.kstest(sampled.loo_pit(), "uniform").pvalue > 0.01
 
 

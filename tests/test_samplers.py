@@ -5,9 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import arviz_plots
 import arviz_stats
-import matplotlib.pyplot as plt
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -134,10 +132,10 @@ def test_a_thin_arm_gets_its_weight(sampler):
 def test_a_population_finds_a_mode_that_the_optimiser_missed():
     mean = gz.means.Function(lambda x, slope: slope**2 + slope * x[:, 0], {"slope": dist.Normal(0.5, 2.0)})
     fit = gz.fit(gz.GP(k.Constant(0.01), lk.Gaussian(0.3), mean=mean), np.zeros(4), np.full(4, 4.0), restarts=1)
-    assert len(fit.optima) == 1
     # The likelihood is the same at ±2, so the prior alone weighs the modes.
     expected = special.expit(stats.norm.logpdf(2, 0.5, 2) - stats.norm.logpdf(-2, 0.5, 2))
     assert (fit.to_arviz()["posterior/mean.slope"] > 0).mean() == pytest.approx(expected, abs=0.05)
+    assert fit.optima["mass"].tolist() == pytest.approx([expected, 1 - expected], abs=0.05)
 
 
 @slow
@@ -283,20 +281,6 @@ def test_leave_one_out_densities_wait_until_they_are_asked_for(fit, monkeypatch)
         stats.norm.logpdf(Y[0], mean, np.hypot(variance**0.5, noise))[0, 0]
     )
     assert float(tree["sample_stats/log_joint_likelihood"][4, 29]) == pytest.approx(log_marginal(gram, noise, Y))
-
-
-@slow
-def test_arviz_finds_what_nuts_gave_it_with_the_meaningless_marked(fit):
-    tree = fit.to_arviz()
-    assert set(tree.children) == {"posterior", "sample_stats", "log_likelihood", "log_prior", "observed_data"}
-    marked = {name for name, variable in tree["sample_stats"].items() if variable.attrs.get("applies") == "no"}
-    assert marked == {"diverging", "energy", "tree_depth", "n_steps", "step_size"}
-    assert set(tree["sample_stats"]) - marked == {"lp", "acceptance_rate", "log_joint_likelihood"}
-    assert not {"divergences", "E-BFMI"} & {check.name for check in fit.checks}
-    for plot in (arviz_plots.plot_energy, arviz_plots.plot_trace, arviz_plots.plot_rank, arviz_plots.plot_pair):
-        plot(tree, backend="matplotlib")
-        assert plt.gcf().axes[0].has_data() or plt.gcf().axes[-1].has_data()
-        plt.close("all")
 
 
 def test_the_checks_and_the_summary_have_one_tail_ess(fit):

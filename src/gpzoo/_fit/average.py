@@ -154,7 +154,8 @@ def _require_comparable(name: str, fit: Fit, other_name: str, other: Fit) -> Non
     if not np.array_equal(fit.y.to_numpy(), other.y.to_numpy()):
         raise InputError(
             f'"{name}" and "{other_name}" were fitted to different values of y, so their evidences cannot be compared. '
-            'Fit both to the same rows, and use GP(transform="log") in place of taking logs yourself.'
+            'Fit both to the same rows, with any exact copies dropped, and use GP(transform="log") in place of taking '
+            "logs yourself."
         )
     outcomes = [_OUTCOMES[f.model.likelihood.kind] for f in (fit, other)]
     if outcomes[0] != outcomes[1]:
