@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
 from gpzoo._inference.latent.base import Sites
+from gpzoo._inference.latent.softmax import SoftmaxEP
 from gpzoo._inference.latent.whitening import whiten
 from gpzoo._inference.problem import Problem
 from gpzoo._posterior.draws import Posterior
@@ -40,15 +41,19 @@ class ApproximationCheck:
 
 def _log_weights(problem: Problem, theta: Array, sites: Sites, key: Array, blocks: Array) -> Array:
     method = problem.at(problem.layout.values(theta))
-    frame = whiten(method, method.diagonal_sites(sites))
+    if isinstance(method, SoftmaxEP):  # Independent sites would stand poorly for its own, which couple the classes.
+        weight, shape = method.log_weights(sites), (2, *sites.mean.shape)
+    else:
+        frame = whiten(method, method.diagonal_sites(sites))
+        shape = (frame.root.shape[1], *sites.mean.shape[1:])
+
+        def weight(z: Array, /) -> Array:
+            return jax.numpy.asarray(frame.log_mass + frame.remainder(method.likelihood, problem.rows, z))
 
     def block(index: Array) -> Array:
-        z = jax.random.normal(
-            jax.random.fold_in(jax.random.key(key), index), (_BLOCK, frame.root.shape[1], *sites.mean.shape[1:])
-        )
-        return jax.vmap(lambda one: frame.remainder(method.likelihood, problem.rows, one))(z)
+        return jax.vmap(weight)(jax.random.normal(jax.random.fold_in(jax.random.key(key), index), (_BLOCK, *shape)))
 
-    return jax.numpy.asarray(frame.log_mass + jax.lax.map(block, blocks).ravel())
+    return jax.numpy.asarray(jax.lax.map(block, blocks).ravel())
 
 
 def _pareto_k(weights: Floats) -> float:
@@ -82,9 +87,7 @@ def check(posterior: Posterior, draws: int, seed: int) -> ApproximationCheck:
     name = setup.method.title
     figures = f"Pareto k is {k:.2f} against {limit:.2f}, with {effective:.0f} effective draws"
     if not (k <= limit and effective >= _LEAST_EFFECTIVE):
-        better = 'latent="mcmc"' + (
-            ', or the closer latent="ep"' if setup.latent != "ep" and "ep" in setup.model.likelihood.methods else ""
-        )
+        better = 'latent="mcmc"' + ', or the closer latent="ep"' * (setup.latent != "ep")
         message = (
             f"{figures}: importance sampling cannot vouch for {name} or correct it, as is usual with many rows or a "
             f"large amplitude. Use {better}."

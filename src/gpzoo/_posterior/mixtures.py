@@ -16,10 +16,12 @@ from gpzoo._posterior.quantiles import bracket, invert, normal_mixture_quantile
 from gpzoo._runtime.compiling import compiled
 from gpzoo._runtime.large_matrices import safe_blas
 from gpzoo._runtime.memory import require_memory
-from gpzoo.likelihoods._softmax import normal_points
+from gpzoo.likelihoods._softmax import Softmax, normal_points
 
 _CHUNK = 2048
 """Integrals are compiled for this many at a time, whatever the number of draws and points."""
+_RARE = 0.005
+"""Too few points reach a class that is less probable than this for its logarithm to be right, so it gets its own."""
 _GOLDEN = (5**0.5 - 1) / 2
 _MOST_SAMPLES = 10_000_000
 
@@ -255,14 +257,18 @@ class Classes:
     mean: Floats
     variance: Floats
 
+    def _root(self, draw: Any, points: Any = slice(None)) -> Floats:
+        # A shift shared by all classes changes no probability, and makes the centred covariance definite.
+        variance = self.variance[draw, points]
+        return covariance_root(variance + variance.max(axis=(-2, -1), keepdims=True))
+
     def log_probabilities(self) -> Floats:
         draws, _, classes = self.mean.shape
         z = normal_points(13, classes)
         count = max(4, len(z) >> (draws - 1).bit_length())
         total = np.full(self.mean.shape[1:], -np.inf)
         for draw in range(draws):
-            # A shift shared by all classes changes no probability, and makes the centred covariance definite.
-            root = covariance_root(self.variance[draw] + self.variance[draw].max(axis=(-2, -1), keepdims=True))
+            root = self._root(draw)
             for block in np.array_split(z[(draw * count + np.arange(count)) % len(z)], -(-count // 128)):
                 f = self.mean[draw][..., None] + root @ block.T
                 total = np.logaddexp(total, logsumexp(log_softmax(f, axis=1), axis=-1))
@@ -273,7 +279,18 @@ class Classes:
         return p, np.sqrt(p * (1 - p))
 
     def log_density(self, y: Floats) -> Floats:
-        return np.asarray(self.log_probabilities()[np.arange(len(y)), y.astype(int)])
+        found = self.log_probabilities()[np.arange(len(y)), y.astype(int)]
+        if (rare := np.flatnonzero(found < np.log(_RARE))).size:
+            call, count = compiled(Softmax._log_rare_average, Softmax()), len(self.mean) * len(rare)
+            pairs = np.resize(np.arange(count), (-(-count // 64), 64))
+            each = [
+                call(y[points], self.mean[draws, points], self._root(draws, points))
+                for draws, points in zip(pairs // len(rare), rare[pairs % len(rare)], strict=True)
+            ]
+            found[rare] = logsumexp(np.concatenate(each)[:count].reshape(-1, len(rare)), axis=0) - np.log(
+                len(self.mean)
+            )
+        return np.asarray(found)
 
     def _unordered(self, *_: Any) -> Floats:
         raise InputError("Classes have no order, and so no quantiles or distribution function. Use .probabilities.")

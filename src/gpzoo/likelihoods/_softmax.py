@@ -83,6 +83,27 @@ class Softmax(Likelihood):
         f = mean + jnp.einsum("icd,sd->sic", root, z)
         return jnp.asarray(logsumexp(self._log_prob(y, f, None), axis=0) - np.log(len(z)))
 
+    def _log_rare_average(self, y: Array, mean: Array, root: Array) -> Array:
+        """Return `_log_average` with a small relative error even for a class that hardly any z makes likely.
+
+        It is importance sampling, with the points centred near the mode of p(y | f) N(z | 0, I).
+        """
+        chosen = jax.nn.one_hot(y.astype(int), mean.shape[1])
+
+        def climb(centre: Array, _: None) -> tuple[Array, None]:
+            f = mean + jnp.einsum("icd,id->ic", root, centre)
+            slope = jnp.einsum("icd,ic->id", root, chosen - jax.nn.softmax(f)) - centre
+            # A step that cannot overshoot by much: far from a tie, a logistic curves by no more than 1/(2 |log odds|).
+            odds = (chosen * f).sum(1) - logsumexp(jnp.where(chosen > 0, -jnp.inf, f), axis=1)
+            square, spread = (slope**2).sum(1), jnp.ptp(jnp.einsum("icd,id->ic", root, slope), axis=1)
+            return centre + slope * (square / (square + spread**2 / jnp.hypot(4, 2 * odds) + 1e-30))[:, None], None
+
+        centre = jax.lax.scan(climb, jnp.zeros_like(mean), length=20)[0]
+        z = normal_points(9, mean.shape[1])
+        f = mean + jnp.einsum("icd,sid->sic", root, centre + z[:, None])
+        logs = self._log_prob(y, f, None) - z @ centre.T - (centre**2).sum(1) / 2
+        return jnp.minimum(logsumexp(logs, axis=0) - np.log(len(z)), 0.0)
+
     def _distribution(self, f: Floats, extra: Floats) -> Any:
         return _Choice(f)
 

@@ -5,6 +5,7 @@ precision p_c on f_c − s amount to, once a shift s with a flat prior is integr
 that of Rasmussen and Williams (2006), section 3.5.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from scipy.special import erfcx
 from gpzoo._inference.latent.base import Inference, Method, Sites, Tilted
 from gpzoo._inference.latent.ep import ExpectationPropagation
 from gpzoo._inference.latent.laplace import Laplace
+from gpzoo._inference.latent.whitening import prior_root
 from gpzoo._inference.solvers.base import IGNORED, LOG_2PI, Predictor, prior, with_gradient
 from gpzoo._inference.solvers.dense import Cholesky
 from gpzoo._native.cholesky import lower_cholesky
@@ -32,6 +34,11 @@ _LOG_CERTAIN = float(np.log(np.sqrt(np.pi / _KAPPA) / 2 * erfcx(0.5 / np.sqrt(_K
 def _hessians(p: Array) -> Array:
     """Each row's block of W."""
     return p[:, :, None] * (jnp.eye(p.shape[1]) - (p / p.sum(1, keepdims=True))[:, None])
+
+
+def _roots(covariances: Array) -> Array:
+    ridge = (1e-10 * covariances[:, :1, :1] + 1e-30) * jnp.eye(covariances.shape[1])
+    return jax.vmap(lower_cholesky)(covariances + ridge)
 
 
 class _Curvature:
@@ -113,10 +120,6 @@ class _Coupled(Method):
         cavity = jax.lax.map(lambda system: jnp.linalg.solve(*system), systems)  # A batch could hang LAPACK.
         return self._centre(sites, alpha) - jnp.einsum("icd,id->ic", cavity, alpha), cavity
 
-    def integrate(self, mean: Array, variance: Array) -> Array:
-        ridge = 1e-10 * variance[:, :1, :1] * jnp.eye(mean.shape[1]) + 1e-30 * jnp.eye(mean.shape[1])
-        return jnp.asarray(self.likelihood._log_average(self.rows.y, mean, jax.vmap(lower_cholesky)(variance + ridge)))
-
     def predictor(self, sites: Sites) -> Predictor:
         curvature = self._curvature(sites)
         alpha = self._alpha(sites, curvature)
@@ -140,7 +143,7 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
     factor gives the same amount back, to within 0.01 nats.
     """
 
-    cost = 12.0
+    cost = 14.0
     seconds_a_row = 2e-6
 
     @classmethod
@@ -157,6 +160,10 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
 
     def _alpha(self, sites: Sites, curvature: _Curvature) -> Array:
         return curvature.solve(sites.mean - self.mean)
+
+    def infer(self, start: Sites, tolerance: Array) -> Inference:
+        # Sweeps are dear here. A sampler's values, unlike its gradients, err only by the square of the mismatch.
+        return super().infer(start, tolerance if self.gradient else 10 * tolerance)
 
     def site_cavities(self, sites: Sites, factor: object = None) -> tuple[Array, Array]:
         curvature = self._curvature(sites)
@@ -190,6 +197,25 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
         weights = 0.5 * (alpha @ alpha.T - curvature.summed_over_classes())
         return with_gradient(value, (weights * self._matrix()).sum() + (alpha * self.mean).sum()), 0.0
 
+    def integrate(self, mean: Array, variance: Array) -> Array:
+        return jnp.asarray(self.likelihood._log_rare_average(self.rows.y, mean, _roots(variance)))
+
+    def log_weights(self, sites: Sites) -> Callable[[Array], Array]:
+        """From standard normals (2, n, C) to the importance weight of the draw that they make from EP's posterior."""
+        curvature, matrix, log_density = self._curvature(sites), self._matrix(), self.site_density(sites)[0]
+        root, p = prior_root(self.kernel, self.rows.x, self.rows.real)[0], curvature.precisions
+        total = p.sum(1, keepdims=True)
+        normaliser = self.total(jnp.log(p) - LOG_2PI) - self.total(jnp.log(total) - LOG_2PI)
+
+        def weight(z: Array) -> Array:
+            f = self.mean + root @ z[0]  # A draw from the prior, which Matheron's rule moves to the posterior.
+            f += matrix @ curvature.solve(self.where_real(sites.mean - f - z[1] / jnp.sqrt(p), 0.0))
+            misses = sites.mean - f
+            misses -= (p * misses).sum(1, keepdims=True) / total
+            return log_density + self.log_likelihood(f) + (self.total(p * misses**2) - normaliser) / 2
+
+        return weight
+
 
 class SoftmaxLaplace(_Coupled, Laplace):
     """p is the softmax of the mode. `Sites.mean` holds the point of linearisation itself, of shape (n, C)."""
@@ -212,6 +238,9 @@ class SoftmaxLaplace(_Coupled, Laplace):
 
     def _centre(self, sites: Sites, alpha: Array) -> Array:
         return jnp.asarray(sites.mean)
+
+    def integrate(self, mean: Array, variance: Array) -> Array:
+        return jnp.asarray(self.likelihood._log_average(self.rows.y, mean, _roots(variance)))
 
     def _slope(self, f: Array) -> Array:
         return jnp.asarray(jax.grad(self.log_likelihood)(f))
