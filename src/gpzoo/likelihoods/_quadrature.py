@@ -68,7 +68,9 @@ def _moments(heights: Array, z: Array, weights: Array, mean: Array, sd: Array) -
 
 def integrate(log_likelihood: LogLikelihood, mean: Array, sd: Array, edges: Array) -> tuple[Array, Array, Array]:
     """Return the log of the integral, and the mean and variance of the normalised product. The edges must rise."""
-    edges = jax.lax.stop_gradient(edges)
+    # For derivatives the panels stay with the narrower factor: they move with a narrow normal, and else keep their f.
+    edges, in_f = jax.lax.stop_gradient((edges, mean + sd * edges))
+    edges = jnp.where(sd > 1, (in_f - mean) / sd, edges)
     half = jnp.diff(edges, axis=0)[:, None] / 2
     z = (edges[:-1, None] + half * (1 + _NODES[:, None])).reshape(-1, len(mean))
     weights = (half * _WEIGHTS[:, None]).reshape(z.shape)

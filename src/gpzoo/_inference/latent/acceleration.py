@@ -55,3 +55,16 @@ class History(NamedTuple):
         points, steps = (jnp.concatenate([new[None], old[:-1]]) for new, old in ((x, self.points), (step, self.steps)))
         least, stalled = jnp.minimum(size, self.least), jnp.where(size < self.least, 0, self.stalled + 1)
         return History(points, steps, count + 1, size, damping, least, stalled), damped, extrapolated
+
+
+def solve_linear(linear: Callable[[Array], Array], offset: Array) -> Array:
+    """The x for which x = offset + linear(x)."""
+    unit = 100 * jnp.abs(offset).max() + 1e-300  # Extrapolation is sound at any distance here.
+
+    def refine(state: tuple[Array, History, int]) -> tuple[Array, History, int]:
+        x, history, steps = state
+        history, _, x = history.extended(x, offset + linear(x) - x, lambda step: step / unit)
+        return x, history, steps + 1
+
+    first = (offset, History.empty(offset), 0)
+    return jax.lax.while_loop(lambda state: (state[1].size * unit > 1e-7) & (state[2] < 100), refine, first)[0]

@@ -6,7 +6,9 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
+from gpzoo._inference.latent.acceleration import solve_linear
 from gpzoo._inference.solvers.base import (
     IGNORED,
     Covariance,
@@ -175,18 +177,18 @@ class Method:
         fixed.covariance.differentiable = True
         value, direct = jax.value_and_grad(lambda s: fixed.total(fixed.leave_one_out(s)))(sites)
         _, pull_back = jax.vjp(fixed.update, sites)
+        units, as_sites = ravel_pytree(fixed.site_units(sites))
 
-        def along(weights: Sites, other: Sites) -> Array:
-            return sum((w * s).sum() for w, s in zip(weights, other, strict=True))  # type: ignore[return-value]
+        def flat(weights: Sites) -> Array:
+            return jnp.asarray(ravel_pytree(weights)[0] * units)
 
-        def refine(state: tuple[Sites, Array, int]) -> tuple[Sites, Array, int]:
-            weights = state[0]
-            step = jax.tree.map(lambda w, g, j: 0.7 * (g + j - w), weights, direct, pull_back(weights)[0])
-            size = along(jax.tree.map(jnp.abs, step), jax.tree.map(lambda s: jnp.minimum(jnp.abs(s) + 1, 1e6), sites))
-            return jax.tree.map(jnp.add, weights, step), size, state[2] + 1
+        weights = solve_linear(lambda w: flat(pull_back(as_sites(w / units))[0]), flat(direct)) / units
+        through_sites = weights @ ravel_pytree(self.update(sites))[0]
+        return with_gradient(value, self.total(self.leave_one_out(sites)) + through_sites)
 
-        weights = jax.lax.while_loop(lambda s: (s[1] > 1e-6) & (s[2] < 100), refine, (direct, jnp.ones(()), 0))[0]
-        return with_gradient(value, self.total(self.leave_one_out(sites)) + along(weights, self.update(sites)))
+    def site_units(self, sites: Sites) -> Sites:
+        """For each number in the sites, roughly the change in it that would matter."""
+        return Sites(*(jnp.minimum(jnp.abs(part) + 1, 1e6) for part in sites))
 
     def predictor(self, sites: Sites) -> Predictor:
         return self.covariance.predictor(sites.mean - self.mean, sites.variance)

@@ -42,7 +42,7 @@ def _natural(sites: Sites) -> Array:
 class ExpectationPropagation(Method):
     title = "EP"
     cost = 8.0
-    seconds_a_row = 1e-6
+    seconds_a_row = 2e-6
 
     @classmethod
     def serves(cls, latent: str, likelihood: Any) -> bool:

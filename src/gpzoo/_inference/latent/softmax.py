@@ -144,7 +144,6 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
     """
 
     cost = 14.0
-    seconds_a_row = 2e-6
 
     @classmethod
     def serves(cls, latent: str, likelihood: Any) -> bool:
