@@ -9,12 +9,14 @@ from jax.scipy.special import gammaln
 from numpyro.infer.util import log_density
 from oracles import density_and_gradient, differences, log_marginal, squared_exponential, wave
 from scipy import integrate, optimize, special, stats
+from sklearn import datasets
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process import kernels as sk
 
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
+from gpzoo._inference.latent.acceleration import solve_linear
 from gpzoo._runtime.compiling import compiled
 
 OWN_POISSON = lk.ExponentialFamily(jnp.exp, lambda y: -gammaln(y + 1), "count")
@@ -51,6 +53,37 @@ def exact_posterior(family, points):
     weights = np.exp(prior.logpdf(f) + log_p(family, FAMILIES[family][2][:points], f).sum(1)) * 0.04**points
     mean = weights @ f / weights.sum()
     return np.log(weights.sum()), mean, np.sqrt(weights @ (f - mean) ** 2 / weights.sum())
+
+
+def posterior_draws(gram, terms, functions, curvature, chains=20):
+    """Draws (draws, functions, rows) of f by Hamiltonian Monte Carlo, under the prior N(0, gram).
+
+    `terms` gives the log likelihood's terms and its gradient. `curvature` is a guess that only scales the steps.
+    """
+    rng, (variances, vectors) = np.random.default_rng(0), np.linalg.eigh(gram)
+    precisions = 1 / (1 + curvature * variances.clip(0))
+    root = vectors * np.sqrt(variances.clip(0) * precisions)
+
+    def at(z):
+        f = np.tensordot(z, root.T, 1)
+        logs, slope = terms(f)
+        height = (logs - precisions * z**2 / 2).sum((1, 2), keepdims=True)
+        return z, f, height, np.tensordot(slope, root, 1) - precisions * z
+
+    state, size, draws = at(np.zeros((chains, functions, len(gram)))), 0.05, []
+    for iteration in range(150):
+        new, steps = state, size * rng.uniform(0.5, 1.2, (chains, 1, 1))
+        first = momentum = rng.normal(size=state[0].shape)
+        for _ in range(15):
+            momentum = momentum + steps / 2 * new[3]
+            new = at(new[0] + steps * momentum)
+            momentum = momentum + steps / 2 * new[3]
+        gain = new[2] - state[2] + (first**2 - momentum**2).sum((1, 2), keepdims=True) / 2
+        accepted = np.log(rng.random(gain.shape)) < gain
+        state = [np.where(accepted, *pair) for pair in zip(new, state, strict=True)]
+        size *= np.exp(0.5 * (accepted.mean() - 0.8) * (iteration < 40))
+        draws.append(state[1])
+    return np.concatenate(draws[40:])
 
 
 def tilt(likelihood, *args):
@@ -184,8 +217,9 @@ def test_laplace_equals_scikit_learn():
         (lk.NegativeBinomial(), "laplace", {"mean": 0.4, "concentration": 2.0}),
         (lk.NegativeBinomial(), "ep", {"mean": 0.4, "concentration": 2.0}),
         (lk.Softmax(), "laplace", {"mean": [0.4, -0.2]}),
+        (lk.Softmax(), "ep", {"mean": [0.4, -0.2]}),
     ],
-    ids=["laplace", "ep", "softmax"],
+    ids=["laplace", "ep", "softmax by laplace", "softmax by ep"],
 )
 def test_gradient_through_the_approximation_equals_finite_differences(likelihood, latent, more):
     x, y = wave()
@@ -225,16 +259,99 @@ def test_softmax_with_two_classes_is_the_logistic_model():
 
 
 @pytest.mark.slow
-def test_softmax_mcmc_matches_importance_sampling_from_the_prior():
+@pytest.mark.parametrize("latent", ["mcmc", None])
+def test_softmax_under_full_bayes_matches_importance_sampling_from_the_prior(latent):
     rng, x, y = np.random.default_rng(0), np.array([0.0, 0.7, 2.0]), np.array([0, 1, 2])
     amplitude = np.exp(0.5 * rng.normal(size=400_000))
     root = np.linalg.cholesky(squared_exponential([*x, 0.2], [*x, 0.2], 1, 1))
     p = special.softmax(amplitude[:, None, None] * (root @ rng.normal(size=(400_000, 4, 3))), axis=-1)
     weights = p[:, [0, 1, 2], y].prod(1) / p[:, [0, 1, 2], y].prod(1).sum()
-    fit = gz.fit(gz.GP(k.SquaredExponential(gz.about(1.0, 0.5), 1.0), lk.Softmax(), mean=0), x, y, "mcmc", draws=1000)
+    fit = gz.fit(gz.GP(k.SquaredExponential(gz.about(1.0, 0.5), 1.0), lk.Softmax(), mean=0), x, y, latent, draws=1000)
+    assert fit.trusted
     row = fit.summary().iloc[0]
     assert row["mean"] == pytest.approx(weights @ amplitude, abs=4 * row["mcse_mean"])
     np.testing.assert_allclose(fit.predict([0.2]).probabilities[0], weights @ p[:, 3], atol=0.015)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative binomial", "gamma"])
+def test_default_is_within_a_few_per_cent_of_the_exact_means_on_sparse_data(family):
+    # Laplace's means are out by 5% to 14% on these.
+    rng, x, (likelihood, given, _) = np.random.default_rng(0), np.arange(200.0), FAMILIES[family]
+    distance = np.sqrt(3) * np.abs(x[:, None] - x) / 3
+    gram, level = 1.5**2 * (1 + distance) * np.exp(-distance), -2.4
+    y = given(level + np.linalg.cholesky(gram) @ rng.normal(size=200)).rvs(random_state=rng)
+    terms = {
+        "binomial": lambda f: (y * f - 7 * np.logaddexp(0, f), y - 7 * special.expit(f)),
+        "poisson": lambda f: (y * f - 2.5 * np.exp(f), y - 2.5 * np.exp(f)),
+        "negative binomial": lambda f: (y * f - (y + 3) * np.log(3 + np.exp(f)), y - (y + 3) / (1 + 3 * np.exp(-f))),
+        "gamma": lambda f: (-2.5 * (f + y * np.exp(-f)), 2.5 * (y * np.exp(-f) - 1)),
+    }[family]
+    exact = given(level + posterior_draws(gram, lambda f: terms(level + f), 1, 1.0)[:, 0]).mean().mean(0)
+    fit = gz.fit(gz.GP(k.Matern(1.5, 3.0, nu=1.5), likelihood, mean=level), x, y)
+    assert fit.trusted
+    assert np.abs(fit.predict(x).mean - exact).sum() < 0.03 * exact.sum()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rate", [0.1, 1e10])
+def test_default_for_counts_learns_from_many_rows_of_rare_or_huge_counts(rate):
+    x = np.linspace(0, 10, 1100)  # More than are integrated at once.
+    y = np.random.default_rng(0).poisson(rate * np.exp(np.sin(x)))
+    fit = gz.fit(gz.GP(k.Matern(nu=1.5), lk.Poisson()), x, y, hyper="ml2", restarts=1)
+    assert fit.trusted
+    # At the best constant mean, the posterior means of Poisson counts add up to their total.
+    assert fit.predict(x).mean.sum() == pytest.approx(y.sum(), rel=0.005)
+
+
+def exact_probabilities(x, y, new, amplitude, lengthscale):
+    """Softmax's predictive probabilities under a squared exponential with a mean of zero."""
+    gram, cross = (squared_exponential(x, other, amplitude, lengthscale) for other in (x, new))
+    chosen = np.eye(y.max() + 1)[y].T
+
+    def terms(f):
+        logs = special.log_softmax(f, axis=1)
+        return chosen * logs, chosen - np.exp(logs)
+
+    f = posterior_draws(gram, terms, len(chosen), 0.03)
+    weights = np.linalg.solve(gram + 1e-8 * np.eye(len(x)), cross)
+    sd = np.sqrt(amplitude**2 - (weights * cross).sum(0))
+    f = f @ weights + sd * np.random.default_rng(1).normal(size=(*f.shape[:2], len(new)))
+    return special.softmax(f, axis=1).mean(0).T
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("load", "amplitude", "lengthscale"), [(datasets.load_iris, 8.0, 2.5), (datasets.load_digits, 15.0, 45.0)]
+)
+def test_default_for_softmax_has_the_exact_probabilities_of_separable_classes(load, amplitude, lengthscale):
+    x, y = load(return_X_y=True)
+    train, test = np.split(np.random.default_rng(0).permutation(len(y))[:150], [105])
+    fit = gz.fit(gz.GP(k.SquaredExponential(amplitude, lengthscale), lk.Softmax(), mean=0), x[train], y[train])
+    found = fit.predict(x[test]).probabilities
+    exact = exact_probabilities(x[train], y[train], x[test], amplitude, lengthscale)
+    assert fit.trusted
+    assert not fit.notes
+    assert np.abs(found - exact).max(1).mean() < 0.03
+    assert found.max(1).mean() == pytest.approx(exact.max(1).mean(), abs=0.02)
+
+
+@pytest.mark.slow
+def test_softmax_evidence_is_close_where_classes_overlap_and_importance_sampling_corrects_it():
+    rng, x = np.random.default_rng(0), np.linspace(0, 10, 16)
+    y = rng.integers(3, size=16)
+    f = np.tensordot(rng.normal(size=(100_000, 3, 16)), np.linalg.cholesky(squared_exponential(x, x, 0.7, 1.0)).T, 1)
+    evidence = np.log(special.softmax(f, axis=1)[:, y, np.arange(16)].prod(1).mean())
+    fit = gz.fit(gz.GP(k.SquaredExponential(0.7, 1.0), lk.Softmax(), mean=0), x, y)
+    assert fit.log_marginal_likelihood == pytest.approx(evidence, abs=0.01 * len(y))
+    assert fit.check_approximation().log_marginal_likelihood == pytest.approx(evidence, abs=0.03)
+
+
+def test_acceleration_solves_an_iteration_that_damping_makes_diverge():
+    matrix, offset = np.diag([-6.0, -2.0, 0.0, 0.9]) + 0.1 * np.tri(4, k=-1), np.arange(1.0, 5)
+    with jax.enable_x64(True):
+        found = jax.jit(lambda offset: solve_linear(lambda x: matrix @ x, offset))(offset)
+    np.testing.assert_allclose(found, np.linalg.solve(np.eye(4) - matrix, offset), atol=1e-5)
 
 
 @pytest.mark.slow

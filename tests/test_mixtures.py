@@ -12,7 +12,7 @@ from gpzoo import likelihoods as lk
 from gpzoo._core.parameters import Slot
 from gpzoo._posterior.averaged import AveragedPrediction
 from gpzoo._posterior.collapsed import Collapsed
-from gpzoo._posterior.mixtures import Linked, Normals
+from gpzoo._posterior.mixtures import Classes, Linked, Normals
 
 
 def poisson(f):
@@ -185,6 +185,15 @@ def test_average_of_classifiers_with_a_function_for_each_class():
     np.testing.assert_allclose(average.latent_covariance()[0, :, 0], [[2.5, -2.5], [-2.5, 2.5]])
     upper = average.quantile(0.9, latent=True)
     np.testing.assert_allclose(stats.norm.cdf(upper) + stats.norm.cdf(upper / 2), [[1.8, 1.8]])
+
+
+@pytest.mark.slow
+def test_a_rare_class_has_the_right_log_density():
+    gaps, sds = np.array([3.0, 30, 200, 12]), np.array([2.0, 6, 40, 1])
+    mixture = Classes(np.column_stack([0 * gaps, gaps])[None], (sds[:, None, None] ** 2 / 2 * np.eye(2))[None])
+    z = np.linspace(-12, 12, 20_001)[:, None]
+    expected = special.logsumexp(special.log_expit(sds * z - gaps) + stats.norm.logpdf(z), 0) + np.log(z[1] - z[0])
+    np.testing.assert_allclose(mixture.log_density(np.zeros(4)), expected, atol=0.05)
 
 
 @pytest.mark.parametrize("weights", [[1], [1, -0.5], [0, 0], [1, np.nan]])

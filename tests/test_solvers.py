@@ -276,9 +276,10 @@ def test_an_unseen_level_is_predicted_from_the_prior(solver):
 
 
 @pytest.mark.slow
-def test_inducing_points_give_the_variational_bound():
+@pytest.mark.parametrize("latent", ["exact", pytest.param("ep", marks=pytest.mark.slow)])
+def test_inducing_points_give_the_variational_bound(latent):
     x, y = wave(60)
-    fit = gz.fit(gz.GP(k.SquaredExponential(1.0, 1.0), lk.Gaussian(0.2), mean=0), x, y, solver=gz.Inducing(6))
+    fit = gz.fit(gz.GP(k.SquaredExponential(1.0, 1.0), lk.Gaussian(0.2), mean=0), x, y, latent, solver=gz.Inducing(6))
     z = fit._setup.plan.solver.points[:, 0]
 
     def nystrom(a, b):
@@ -299,7 +300,7 @@ def test_inducing_points_give_the_variational_bound():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("solver", [gz.Inducing(30), gz.HilbertSpace(80, 3.0)], ids=repr)
-@pytest.mark.parametrize(("latent", "hyper"), [("exact", "ml2"), ("exact", "loo"), ("laplace", "map")])
+@pytest.mark.parametrize(("latent", "hyper"), [("exact", "ml2"), ("exact", "loo"), ("ep", "map")])
 def test_enough_features_give_the_dense_fit(solver, latent, hyper):
     x, y = wave(60)
     model = gz.GP(k.SquaredExponential(), lk.Gaussian() if latent == "exact" else lk.Poisson())
@@ -313,11 +314,12 @@ def test_enough_features_give_the_dense_fit(solver, latent, hyper):
 
 
 @pytest.mark.slow
-def test_laplace_with_few_inducing_points_has_the_gradient_of_its_value():
+@pytest.mark.parametrize("latent", ["laplace", "ep"])
+def test_few_inducing_points_give_the_gradient_of_their_value(latent):
     x, y = wave(40)
     model = gz.GP(k.SquaredExponential(name="k"), lk.Bernoulli())
     density, values = (
-        density_and_gradient(model, x, y > 0, solver=gz.Inducing(4)),
+        density_and_gradient(model, x, y > 0, latent=latent, solver=gz.Inducing(4)),
         {"k.amplitude": 2.0, "k.lengthscale": 1.5, "mean": 0.2},
     )
     for name, expected in differences(lambda v: density(v)[0], values).items():

@@ -1,7 +1,8 @@
 """∫ p(y | f) N(f | m, v) df and its moments.
 
 Gauss–Hermite nodes under the normal fail when the likelihood is far narrower than it (large counts) or is a step on its
-scale (confident classifiers). So Gauss–Legendre panels are laid where the product has its mass.
+scale (confident classifiers). So Gauss–Legendre panels are laid where the product has its mass. Where the product is
+known to be narrow, and roughly where it lies, Gauss–Hermite nodes under it do as well for a fifth of the work.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,8 @@ _DROP = 28.0
 """The integral stops where the integrand has fallen by this much in logs."""
 
 LogLikelihood = Callable[[Array], Array]
+Tilted = tuple[Array, Array, Array]
+"""The log of the integral, and the mean and variance of the normalised product."""
 
 
 def derivative(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
@@ -56,7 +59,7 @@ def log_concave_edges(log_likelihood: LogLikelihood, mean: Array, sd: Array, ben
     return edges
 
 
-def _moments(heights: Array, z: Array, weights: Array, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
+def _moments(heights: Array, z: Array, weights: Array, mean: Array, sd: Array) -> Tilted:
     """Return the log of Σ weights × exp(heights) / √(2π), and the mean and variance of mean + sd z under its terms."""
     top = jax.lax.stop_gradient(heights.max(0))
     mass = weights * jnp.exp(heights - jnp.where(jnp.isfinite(top), top, 0.0))
@@ -66,7 +69,7 @@ def _moments(heights: Array, z: Array, weights: Array, mean: Array, sd: Array) -
     return top + jnp.log(total / np.sqrt(2 * np.pi)), mean + sd * centre, sd**2 * spread
 
 
-def integrate(log_likelihood: LogLikelihood, mean: Array, sd: Array, edges: Array) -> tuple[Array, Array, Array]:
+def integrate(log_likelihood: LogLikelihood, mean: Array, sd: Array, edges: Array) -> Tilted:
     """Return the log of the integral, and the mean and variance of the normalised product. The edges must rise."""
     # For derivatives the panels stay with the narrower factor: they move with a narrow normal, and else keep their f.
     edges, in_f = jax.lax.stop_gradient((edges, mean + sd * edges))
@@ -77,9 +80,7 @@ def integrate(log_likelihood: LogLikelihood, mean: Array, sd: Array, edges: Arra
     return _moments(log_likelihood(mean + sd * z) - z**2 / 2, z, weights, mean, sd)
 
 
-def integrate_near(
-    log_likelihood: LogLikelihood, mean: Array, sd: Array, centre: Array, width: Array
-) -> tuple[Array, Array, Array]:
+def integrate_near(log_likelihood: LogLikelihood, mean: Array, sd: Array, centre: Array, width: Array) -> Tilted:
     """Return what `integrate` does, several times as quickly, for a product that is close to N(centre, width²)."""
     z = jnp.asarray(_HERMITE_NODES[:, None])
     f = centre + width * z

@@ -28,7 +28,8 @@ def normal_points(log2_count: int, classes: int) -> Floats:
 class Softmax(Likelihood):
     """Two or more classes, each with its own function: class c has the probability exp(f_c) / Σₖ exp(fₖ).
 
-    The functions are independent draws from the same kernel. y may hold any labels that can be sorted.
+    The functions are independent draws from the same kernel. y may hold any labels that can be sorted. For n rows and C
+    classes, the time of a fit grows as Cn³.
 
     Example:
         >>> import gpzoo as gz

@@ -1,7 +1,7 @@
 """What the latent methods share."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,6 @@ from gpzoo._inference.solvers.base import (
     with_gradient,
 )
 from gpzoo.kernels import Kernel
-
-Tilted: TypeAlias = tuple[Array, Array, Array]
 
 
 class Sites(NamedTuple):
@@ -115,12 +113,8 @@ class Method:
 
     def from_outline(self, mean: Array, variance: Array) -> Sites:
         """Diagonal sites from an outline, which may have been extrapolated from other parameters."""
-        return self.match_moments(mean, variance, *self.tilt(mean, variance)[1:])
-
-    def tilt(self, mean: Array, variance: Array) -> Tilted:
-        """The log of the integral of each cavity times its likelihood, and that product's mean and variance."""
-        tilted: Tilted = self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)
-        return tilted
+        _, *moments = self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)
+        return self.match_moments(mean, variance, *moments)
 
     def match_moments(self, mean: Array, variance: Array, tilted_mean: Array, tilted_variance: Array) -> Sites:
         """The sites that give each cavity the mean and variance that it has under the true likelihood."""
@@ -177,7 +171,7 @@ class Method:
         fixed.covariance.differentiable = True
         value, direct = jax.value_and_grad(lambda s: fixed.total(fixed.leave_one_out(s)))(sites)
         _, pull_back = jax.vjp(fixed.update, sites)
-        units, as_sites = ravel_pytree(fixed.site_units(sites))
+        units, as_sites = ravel_pytree(jax.tree.map(lambda part: jnp.minimum(jnp.abs(part) + 1, 1e6), sites))
 
         def flat(weights: Sites) -> Array:
             return jnp.asarray(ravel_pytree(weights)[0] * units)
@@ -185,10 +179,6 @@ class Method:
         weights = solve_linear(lambda w: flat(pull_back(as_sites(w / units))[0]), flat(direct)) / units
         through_sites = weights @ ravel_pytree(self.update(sites))[0]
         return with_gradient(value, self.total(self.leave_one_out(sites)) + through_sites)
-
-    def site_units(self, sites: Sites) -> Sites:
-        """For each number in the sites, roughly the change in it that would matter."""
-        return Sites(*(jnp.minimum(jnp.abs(part) + 1, 1e6) for part in sites))
 
     def predictor(self, sites: Sites) -> Predictor:
         return self.covariance.predictor(sites.mean - self.mean, sites.variance)

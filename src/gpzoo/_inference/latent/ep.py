@@ -10,14 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from gpzoo._inference.latent.acceleration import History
-from gpzoo._inference.latent.base import Inference, Method, Sites, Tilted
+from gpzoo._inference.latent.base import Inference, Method, Sites
+from gpzoo._inference.latent.factors import Factors
 from gpzoo._inference.solvers.base import with_gradient
-from gpzoo.likelihoods._quadrature import integrate, integrate_near, log_concave_edges
+from gpzoo.likelihoods._quadrature import Tilted
 from gpzoo.likelihoods._real import log_normal
 
 _MOST_SWEEPS = 200
-_NARROW = 1.0
-"""On the scale of a log or a logit, a marginal with a smaller sd than this is smooth enough for Gauss–Hermite."""
 
 
 class _Sweep(NamedTuple):
@@ -48,38 +47,17 @@ class ExpectationPropagation(Method):
     def serves(cls, latent: str, likelihood: Any) -> bool:
         return latent in ("ep", "mcmc")
 
-    @property
-    def _explains_all(self) -> bool:
-        return isinstance(self.covariance.unexplained, float)
-
-    def log_factor(self, f: Array) -> Array:
-        """The log of what each site stands for.
-
-        With inducing points that is the log likelihood averaged over the part of f that they leave out, as in Titsias's
-        bound. Two points take the average, exactly for Gaussian noise and to first order in that variance otherwise.
-        """
-        y, extra = self.rows.y, self.rows.extra
-        if self._explains_all:
-            return jnp.asarray(self.likelihood._log_prob(y, f, extra))
-        sd = jnp.sqrt(self.covariance.unexplained + 1e-12 * self.covariance.diagonal + 1e-300)
-        return (
-            jnp.asarray(self.likelihood._log_prob(y, f - sd, extra) + self.likelihood._log_prob(y, f + sd, extra)) / 2
-        )
+    def _factors(self) -> Factors:
+        left_out, least = self.covariance.unexplained, 1e-12 * self.covariance.diagonal + 1e-300
+        return Factors(self.likelihood, self.rows, None if isinstance(left_out, float) else jnp.sqrt(left_out + least))
 
     def tilt(self, mean: Array, variance: Array) -> Tilted:
-        if self._explains_all:
-            return super().tilt(mean, variance)
-        sd, bends = jnp.sqrt(variance), self.likelihood._bends(self.rows.y, self.rows.extra)
-        return integrate(self.log_factor, mean, sd, log_concave_edges(self.log_factor, mean, sd, bends))
+        """The log of the integral of each cavity times its factor, and that product's mean and variance."""
+        return self._factors().tilt(mean, variance)
 
-    def tilt_near(self, cavities: tuple[Array, Array], centre: Array, width: Array) -> Tilted:
-        """`tilt`, by a quicker rule if every product proves to be narrow and close to the present marginal."""
-        if self.likelihood._tilts_in_closed_form and self._explains_all:
-            return self.tilt(*cavities)
-        quick = _, mean, variance = integrate_near(self.log_factor, cavities[0], jnp.sqrt(cavities[1]), centre, width)
-        close = (width < _NARROW) & (jnp.abs(mean - centre) < width) & (jnp.abs(variance / width**2 - 1) < 0.5)
-        tilted: Tilted = jax.lax.cond((close | ~self.rows.real).all(), lambda: quick, lambda: self.tilt(*cavities))
-        return tilted
+    def tilt_near(self, mean: Array, variance: Array, centre: Array, width: Array) -> Tilted:
+        """`tilt`, given the mean and the sd of the present marginals."""
+        return self._factors().tilt_near(mean, variance, centre, width)
 
     def update(self, sites: Sites) -> Sites:
         cavities = self.site_cavities(sites)
@@ -90,7 +68,7 @@ class ExpectationPropagation(Method):
         cavities = mean, variance = self.site_cavities(sites)
         spread = 1 / (1 / variance + 1 / sites.variance)
         centre, width = spread * (mean / variance + sites.mean / sites.variance), jnp.sqrt(spread)
-        log_integrals, *moments = self.tilt_near(cavities, centre, width)
+        log_integrals, *moments = self.tilt_near(*cavities, centre, width)
         now = _natural(sites)
         step = _natural(self.match_moments(*cavities, *moments)) - now
 
@@ -119,6 +97,6 @@ class ExpectationPropagation(Method):
         log_evidence, error = self.site_density(sites)
         log_evidence += with_gradient(self.total(last.log_integrals), self.total(self.tilt(mean, variance)[0]))
         log_evidence -= self.total(log_normal(sites.mean, mean, variance + sites.variance))
-        if not self._explains_all:  # The sites' density has paid for what is left out, but so has `log_factor`.
+        if self._factors().left_out_sd is not None:  # The sites' density has paid for that, but so have the factors.
             log_evidence += self.total(self.covariance.unexplained / (sites.variance + self.covariance.nugget)) / 2
         return Inference(log_evidence, sites, last.has_converged(tolerance), error)

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from scipy.special import erfcx
 
-from gpzoo._inference.latent.base import Inference, Method, Sites, Tilted
+from gpzoo._inference.latent.base import Inference, Method, Sites
 from gpzoo._inference.latent.ep import ExpectationPropagation
 from gpzoo._inference.latent.laplace import Laplace
 from gpzoo._inference.latent.whitening import prior_root
@@ -23,7 +23,7 @@ from gpzoo._inference.solvers.dense import Cholesky
 from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 from gpzoo.likelihoods import Softmax
-from gpzoo.likelihoods._quadrature import integrate, log_concave_edges
+from gpzoo.likelihoods._quadrature import Tilted, integrate, log_concave_edges
 
 _KAPPA = 0.055
 """See `SoftmaxEP`. This value makes EP's error smallest for known f, over rows of 2 to 10 classes."""
@@ -184,8 +184,8 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
         tilted: Tilted = jax.tree.map(lambda part: part.reshape(mean.shape), integrate(log_factor, centre, sd, edges))
         return tilted
 
-    def tilt_near(self, cavities: tuple[Array, Array], centre: Array, width: Array) -> Tilted:
-        return self.tilt(*cavities)  # s alone makes a marginal too wide for the quicker rule.
+    def tilt_near(self, mean: Array, variance: Array, centre: Array, width: Array) -> Tilted:
+        return self.tilt(mean, variance)  # s alone makes a marginal too wide for the quicker rule.
 
     def site_density(self, sites: Sites) -> tuple[Array, Any]:
         fixed = self.frozen()
