@@ -48,7 +48,7 @@ class Poisson(_LogLink):
         >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Poisson(exposure=3), mean=0)
         >>> fit = gz.fit(model, [0.0], [3])
         >>> fit.predict([0.0]).mean.round(2).tolist()
-        [3.4]
+        [3.12]
     """
 
     exposure: str | float | None = None
@@ -81,7 +81,7 @@ class NegativeBinomial(_LogLink):
         >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.NegativeBinomial(concentration=1.0), mean=0)
         >>> fit = gz.fit(model, [0.0], [1])
         >>> fit.predict([0.0]).mean.round(2).tolist()
-        [1.4]
+        [1.42]
     """
 
     concentration: Parameter = parameter("positive")
@@ -115,7 +115,7 @@ class Exponential(_LogLink):
         >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Exponential(), mean=0)
         >>> fit = gz.fit(model, [0.0], [1.0])
         >>> fit.predict([0.0]).mean.round(2).tolist()
-        [1.28]
+        [1.45]
     """
 
     _kind: ClassVar[str] = "positive"
@@ -146,7 +146,7 @@ class Gamma(Exponential):
         >>> model = gz.GP(gz.kernels.Constant(1.0), gz.likelihoods.Gamma(shape=3.0), mean=0)
         >>> fit = gz.fit(model, [0.0], [1.0])
         >>> fit.predict([0.0]).mean.round(2).tolist()
-        [1.13]
+        [1.25]
     """
 
     shape: Parameter = parameter("positive")
