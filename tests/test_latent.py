@@ -304,6 +304,16 @@ def test_default_for_counts_learns_from_many_rows_of_rare_or_huge_counts(rate):
     assert fit.predict(x).mean.sum() == pytest.approx(y.sum(), rel=0.005)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("amplitude", [1e-9, 1e-6, 1e-4])
+def test_ep_learns_the_mean_of_counts_where_the_function_has_no_variance(amplitude):
+    x, y = np.arange(60.0), np.random.default_rng(0).poisson(2.0, 60)
+    fit = gz.fit(gz.GP(k.Matern(amplitude, 3.0), lk.Poisson()), x, y, hyper="ml2", restarts=1)
+    assert fit.trusted
+    assert fit.hyperparameters["mean"] == pytest.approx(np.log(y.mean()), abs=1e-4)
+    assert fit.log_marginal_likelihood == pytest.approx(stats.poisson.logpmf(y, y.mean()).sum(), abs=1e-4)
+
+
 def exact_probabilities(x, y, new, amplitude, lengthscale):
     """Softmax's predictive probabilities under a squared exponential with a mean of zero."""
     gram, cross = (squared_exponential(x, other, amplitude, lengthscale) for other in (x, new))

@@ -13,10 +13,11 @@ from gpzoo._inference.latent.acceleration import History
 from gpzoo._inference.latent.base import Inference, Method, Sites
 from gpzoo._inference.latent.factors import Factors
 from gpzoo._inference.solvers.base import with_gradient
-from gpzoo.likelihoods._quadrature import Tilted
+from gpzoo.likelihoods._quadrature import Tilted, derivative
 from gpzoo.likelihoods._real import log_normal
 
 _MOST_SWEEPS = 200
+_POINT = 1e-6
 
 
 class _Sweep(NamedTuple):
@@ -59,6 +60,15 @@ class ExpectationPropagation(Method):
         """`tilt`, given the mean and the sd of the present marginals."""
         return self._factors().tilt_near(mean, variance, centre, width)
 
+    def match_moments(self, mean: Array, variance: Array, tilted_mean: Array, tilted_variance: Array) -> Sites:
+        # The moments of a cavity that is nearly a point move by less than rounding, so there derivatives give the site.
+        slope, at = derivative(self._factors().log), jnp.where(variance < _POINT, mean, 0.0)
+        precision = jnp.maximum(-derivative(slope)(at), _POINT / 10)
+        is_point = variance * jnp.maximum(precision, 1) < _POINT
+        linearised = self.padded(Sites(at + slope(at) / precision, 1 / precision))
+        matched = super().match_moments(mean, variance, tilted_mean, tilted_variance)
+        return Sites(*(jnp.where(is_point, *pair) for pair in zip(linearised, matched, strict=True)))
+
     def update(self, sites: Sites) -> Sites:
         cavities = self.site_cavities(sites)
         return self.match_moments(*cavities, *self.tilt(*cavities)[1:])
@@ -71,10 +81,12 @@ class ExpectationPropagation(Method):
         log_integrals, *moments = self.tilt_near(*cavities, centre, width)
         now = _natural(sites)
         step = _natural(self.match_moments(*cavities, *moments)) - now
+        # A site hardly moves a very narrow marginal, but the gradient in the prior mean still needs its slope.
+        unit = jnp.maximum(width, 0.05 * jnp.sqrt(jnp.minimum(sites.variance, 1)))
 
         def effect(step: Array) -> Array:
             """What a step does to each marginal: to its variance as a ratio, and to its mean in standard deviations."""
-            return jnp.stack([step[0] * spread, (step[1] - step[0] * centre) * width])
+            return jnp.stack([step[0] * spread, (step[1] - step[0] * centre) * unit])
 
         history, damped, extrapolated = last.history.extended(now, step, effect)
         # Extrapolation knows nothing of a precision's having to stay positive.

@@ -143,7 +143,7 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
     factor gives the same amount back, to within 0.01 nats.
     """
 
-    cost = 14.0
+    cost = 20.0
 
     @classmethod
     def serves(cls, latent: str, likelihood: Any) -> bool:
@@ -186,6 +186,9 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
 
     def tilt_near(self, mean: Array, variance: Array, centre: Array, width: Array) -> Tilted:
         return self.tilt(mean, variance)  # s alone makes a marginal too wide for the quicker rule.
+
+    def match_moments(self, mean: Array, variance: Array, tilted_mean: Array, tilted_variance: Array) -> Sites:
+        return Method.match_moments(self, mean, variance, tilted_mean, tilted_variance)  # Nor is a cavity ever a point.
 
     def site_density(self, sites: Sites) -> tuple[Array, Any]:
         fixed = self.frozen()
