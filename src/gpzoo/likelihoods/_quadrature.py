@@ -33,7 +33,7 @@ def _bisect(below: Callable[[Array], Array], low: Array, width: float, steps: in
     def halve(low: Array, half: Array) -> tuple[Array, None]:
         return jnp.where(below(low + half), low + half, low), None
 
-    return jax.lax.scan(halve, low, width / 2 ** np.arange(1, steps + 1))[0], width / 2**steps
+    return jax.lax.scan(halve, low, jnp.asarray(width / 2 ** np.arange(1, steps + 1)))[0], width / 2**steps
 
 
 def log_concave_edges(log_likelihood: LogLikelihood, mean: Array, sd: Array, bends: Array) -> Array:
@@ -85,4 +85,4 @@ def integrate_near(log_likelihood: LogLikelihood, mean: Array, sd: Array, centre
     z = jnp.asarray(_HERMITE_NODES[:, None])
     f = centre + width * z
     heights = log_likelihood(f) + (z**2 - ((f - mean) / sd) ** 2) / 2
-    return _moments(heights, z, _HERMITE_WEIGHTS[:, None] * width / sd, centre, width)
+    return _moments(heights, z, width / sd * _HERMITE_WEIGHTS[:, None], centre, width)

@@ -17,11 +17,11 @@ _DEPTH = 4
 
 
 class History(NamedTuple):
-    """The last points and their steps, the newest first. Only the first `count` of them are to be used."""
+    """The last points and their steps, the newest first. Only the first `known` of them are to be used."""
 
     points: Array
     steps: Array
-    count: Array
+    known: Array
     size: Array
     """The length of the last step."""
     damping: Array
@@ -45,16 +45,16 @@ class History(NamedTuple):
         damping = jnp.where(
             size > self.size, jnp.maximum(0.7 * self.damping, 0.1), jnp.minimum(1.1 * self.damping, 0.9)
         )
-        count = jnp.where((jnp.abs(residual).max() > 1) | (size > 2 * self.size), 0, self.count)
+        known = jnp.where((jnp.abs(residual).max() > 1) | (size > 2 * self.size), 0, self.known)
         changes = jax.vmap(effect)(step - self.steps).reshape(_DEPTH, -1)
-        changes = jnp.where((jnp.arange(_DEPTH) < count)[:, None], changes, 0.0)
+        changes = jnp.where((jnp.arange(_DEPTH) < known)[:, None], changes, 0.0)
         gram = changes @ changes.T
         weights = solve_factored(lower_cholesky(gram + jnp.diag(1e-8 * jnp.diag(gram) + 1e-300)), changes @ residual)
         damped = x + damping * step
         extrapolated = damped - jnp.tensordot(weights, damped - self.points - damping * self.steps, 1)
         points, steps = (jnp.concatenate([new[None], old[:-1]]) for new, old in ((x, self.points), (step, self.steps)))
         least, stalled = jnp.minimum(size, self.least), jnp.where(size < self.least, 0, self.stalled + 1)
-        return History(points, steps, count + 1, size, damping, least, stalled), damped, extrapolated
+        return History(points, steps, known + 1, size, damping, least, stalled), damped, extrapolated
 
 
 def solve_linear(linear: Callable[[Array], Array], offset: Array) -> Array:

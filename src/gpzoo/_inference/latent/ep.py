@@ -31,7 +31,7 @@ class _Sweep(NamedTuple):
 
     def has_converged(self, tolerance: Array) -> Array:
         # With counts in the billions, the rounding of the log likelihood leaves a mismatch that no sweep removes.
-        return self.mismatch <= jnp.where(self.history.stalled < 8, 10 * tolerance, 0.01)
+        return self.mismatch <= jnp.maximum(10 * tolerance, 1e-3 * (self.history.stalled >= 8))
 
 
 def _natural(sites: Sites) -> Array:

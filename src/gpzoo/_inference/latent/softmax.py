@@ -50,7 +50,8 @@ class _Curvature:
             return factor.inverse(), factor.log_det
 
         self.precisions = jnp.maximum(precisions * real[:, None], 1 / IGNORED)
-        self.blocks, log_dets = jax.lax.map(invert, 1 / self.precisions.T)
+        blocks, log_dets = jax.lax.map(invert, 1 / self.precisions.T)
+        self.blocks: Array = blocks
         self.shared = Cholesky(self.blocks.sum(0), 1.0 - real, differentiable)
         self.log_det = log_dets.sum() + self.shared.log_det - np.log(IGNORED) * len(self.blocks) * (~real).sum()
         """log |Σ_c E_c| − Σ_c log |E_c|, over the real rows."""
@@ -61,7 +62,8 @@ class _Curvature:
 
     def diagonal(self) -> Array:
         """That of (K + W⁻¹)⁻¹, as (n, C)."""
-        return jax.lax.map(lambda block: jnp.diag(block) - (self.shared.half_solve(block.T) ** 2).sum(0), self.blocks).T
+        shared = jax.lax.map(lambda block: (self.shared.half_solve(block.T) ** 2).sum(0), self.blocks)
+        return jnp.asarray(jnp.diagonal(self.blocks, 0, 1, 2) - shared).T
 
     def summed_over_classes(self) -> Array:
         """The sum of the C diagonal blocks of (K + W⁻¹)⁻¹."""
