@@ -117,13 +117,13 @@ def test_the_draws_do_not_depend_on_the_threads(sampled, monkeypatch):
     np.testing.assert_array_equal(again.to_arviz()["posterior/noise"], sampled.to_arviz()["posterior/noise"])
 
 
-@pytest.mark.parametrize("sampler", ["nuts", "population", "emulator"])
-def test_two_modes_are_weighed_and_predictions_are_their_mixture(sampler):
+@pytest.mark.parametrize("how", [*({"sampler": s} for s in ("nuts", "population", "emulator")), {"latent": "mcmc"}])
+def test_two_modes_are_weighed_and_predictions_are_their_mixture(how):
     # The data fix slope², and the prior favours a positive slope, so the prediction at x = 1 has two peaks.
     mean = gz.means.Function(lambda x, slope: slope**2 + slope * x[:, 0], {"slope": dist.Normal(0.5, 2.0)})
     model = gz.GP(k.Constant(0.01), lk.Gaussian(0.3), mean=mean)
     with pytest.warns(gz.FitWarning, match="several modes"):
-        fit = gz.fit(model, np.zeros(4), np.full(4, 4.0), restarts=8, draws=1000, sampler=sampler)
+        fit = gz.fit(model, np.zeros(4), np.full(4, 4.0), restarts=8, draws=1000, **how)
     slope = np.linspace(-3, 3, 6001)
     weights = special.softmax(stats.norm.logpdf(slope, 0.5, 2) + stats.norm.logpdf(4, slope**2, np.hypot(0.15, 0.01)))
     truth = stats.norm(slope**2 + slope, np.hypot(0.3, 0.01))

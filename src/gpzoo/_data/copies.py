@@ -25,13 +25,13 @@ def originals(x: pd.DataFrame, y: pd.Series, discrete: bool = False) -> NDArray[
     Args:
         x: The inputs. Two missing values count as equal.
         y: The targets. Numbers are taken for measurements, and anything else for classes.
-        discrete: Whether y holds counts or classes, even if they are numbers. Replicates of those may all agree.
+        discrete: Whether replicates may well all agree, as counts, classes and values of a known rounding do.
     """
     own = np.arange(len(y))
     if not x.duplicated().any():
         return own
     x = x.set_axis(range(x.shape[1]), axis=1).reset_index(drop=True)
-    is_number = pd.api.types.is_numeric_dtype(y) and y.nunique() > 2
+    is_number = pd.api.types.is_numeric_dtype(y) and not pd.api.types.is_bool_dtype(y)
     rows = pd.DataFrame(
         {
             "input": x.groupby(list(x.columns), dropna=False, sort=False, observed=True).ngroup(),
@@ -50,7 +50,7 @@ def _copied(values: pd.DataFrame, x: pd.DataFrame, is_number: bool, discrete: bo
     by_input, repeats = values.groupby("input"), np.asarray(values["repeats"])
     replicates, spread = by_input["repeats"].transform("sum").to_numpy(), by_input["y"].transform("std")
     is_repeated, is_replicated = repeats > 1, replicates > 1
-    if not discrete and not spread.max() > _SLIP * np.median(np.diff(np.unique(values["y"]))):
+    if not discrete and not spread.max() > _SLIP * values["y"].drop_duplicates().sort_values().diff().median():
         return is_repeated  # Measurements that never differ would leave no noise at all.
 
     # Counts and classes may be certain at an input, so there a value's tenth repeat is no stranger than its first.
@@ -63,7 +63,8 @@ def _copied(values: pd.DataFrame, x: pd.DataFrame, is_number: bool, discrete: bo
     agreement = _agreement(values, ties, 2 * spread.median()) if is_number else np.ones(len(values))
     # A table that was entered twice has every value repeated, apart from a slip or two.
     if (is_replicated & ~is_repeated).sum() <= max(2, 0.03 * is_repeated.sum()):
-        chances = chance_of_a_repeat(np.where(_seen_nearby(values, x), 1.0, np.where(spread > 0, agreement, 0.0)))
+        least = np.where(spread > 0, agreement, 1 / by_input.ngroups)
+        chances = chance_of_a_repeat(np.where(_seen_nearby(values, x), 1.0, least))
         if np.log(chances[is_repeated]).sum() < np.log(_UNLIKELY):
             return is_repeated
 

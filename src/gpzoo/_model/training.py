@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gpzoo._core.errors import InputError, listing, unknown
-from gpzoo._core.parameters import Floats, typical
+from gpzoo._core.parameters import Floats, Slot, typical
 from gpzoo._data.copies import originals
 from gpzoo._data.inputs import as_frame, refuse_rows
 from gpzoo._data.targets import as_codes, as_numbers, as_series, find_classes, require_same_order
@@ -83,8 +84,15 @@ class Training:
 
     def _find_copies(self) -> NDArray[np.bool_]:
         read = self.frame.drop(columns=self.encoder.unused())
-        discrete = self.model.likelihood.kind not in ("real", "positive")
-        return np.asarray(originals(read, self.series, discrete) != np.arange(self.n))
+        return np.asarray(originals(read, self.series, not self._noise_can_vanish()) != np.arange(self.n))
+
+    def _noise_can_vanish(self) -> bool:
+        """Whether y is a measurement whose scatter is learned, with no known error to keep that from zero."""
+        likelihood = self.model.likelihood
+        if likelihood.kind not in ("real", "positive") or (isinstance(likelihood, Gaussian) and likelihood._source()):
+            return False
+        leaves = jax.tree.leaves(self.bound.likelihood, is_leaf=lambda leaf: isinstance(leaf, Slot))
+        return has_white(self.model.kernel) or any(isinstance(leaf, Slot) for leaf in leaves)
 
     def has_kept_copies(self) -> bool:
         """Whether some of these rows are exact copies of others, which the model or an earlier version asked for."""
@@ -92,8 +100,7 @@ class Training:
 
     def copies_warning(self) -> list[str]:
         """What became of the exact copies among the rows, if there were any."""
-        has_floor = isinstance(self.model.likelihood, Gaussian) and bool(self.model.likelihood._source())
-        if self.model.keep_copies and "noise" in self.entry_names() and not has_floor and self.has_kept_copies():
+        if self.model.keep_copies and self._noise_can_vanish() and self.has_kept_copies():
             return [
                 "Exact copies of rows were kept. Unless other rows with equal inputs differ in y, the marginal "
                 "likelihood grows without bound as the noise vanishes, so the fit has almost no noise or has missed "

@@ -7,8 +7,9 @@ independent of θ. Two moves alternate:
 - θ, in O(n³) with no gradient: a Crank–Nicolson proposal that leaves a t distribution fitted in warm-up unchanged. Its
   step adapts anywhere between a random walk and independent draws. z is carried across by the same dynamics while one
   remainder fades into the other, so that the move is accepted nearly as if z were integrated out.
+  With several modes it is a mixture of t distributions that is left unchanged, and some moves go from part to part.
 
-The sites follow θ: EP's cavities are extrapolated linearly from around the mode, and matched to the likelihood afresh.
+The sites follow θ: EP's cavities are extrapolated linearly from the nearest mode, and matched to the likelihood afresh.
 Any fixed rule for the sites leaves the target exact; a good one only makes the chain faster.
 """
 
@@ -28,6 +29,7 @@ from gpzoo._inference.problem import Problem, log_prior
 from gpzoo._inference.samplers import chains
 from gpzoo._inference.samplers.chains import Chain, Ensemble, Geometry, StepSize
 from gpzoo._inference.samplers.density import Cost, Draws, Request, Run, Sampler
+from gpzoo._inference.samplers.proposal import Mixture, normalised
 from gpzoo._model.coordinates import Space
 from gpzoo._runtime.compiling import compiled
 
@@ -43,10 +45,13 @@ _THETA_ACCEPTANCE = 0.3
 _REACHES = np.array([1.0, 0.7, 1.0])
 """The iterations in one call of compiled code, and how much of θ's step each takes. A short one gets out of a tail."""
 _TOGETHER = len(_REACHES)
+_MAY_JUMP = np.array([False, True, False])
+"""Which of those may propose another mode."""
+_MOST_MODES = 12
 
 
 class _Guide(NamedTuple):
-    """Two arrays that determine the sites, as linear functions of v near the mode."""
+    """Two arrays that determine the sites, as linear functions of v near each mode. The modes are the first axis."""
 
     mode: Any
     whiten: Any
@@ -70,6 +75,9 @@ class _Noise(NamedTuple):
     proposal: Any
     gamma: Any
     thresholds: Any
+    choices: Any
+    """Gumbel numbers that choose the part of the mixture to leave, and the one to enter."""
+    may_jump: Any
 
 
 _Fixed = tuple[Problem, Space, _Guide]
@@ -82,7 +90,9 @@ def _summarise(problem: Problem, theta: Array, sites: Sites) -> tuple[Array, Arr
 
 
 def _place(fixed: _Fixed, v: Array, z: Array) -> _State:
-    problem, space, guide = fixed
+    problem, space, guides = fixed
+    nearest = (jnp.einsum("kij,kj->ki", guides.whiten, v - guides.mode) ** 2).sum(1).argmin()
+    guide = jax.tree.map(lambda part: part[nearest], guides)
     theta, prior = log_prior(problem, space, v)
     method = problem.at(problem.layout.values(theta))
     offset = jnp.clip(guide.whiten @ (v - guide.mode), -4, 4)
@@ -135,25 +145,40 @@ def _move_function(fixed: _Fixed, state: _State, size: Array, noise: _Noise) -> 
     return state._replace(z=jnp.where(noise.thresholds[0] < chance, z, state.z)), chance
 
 
-def _move_theta(fixed: _Fixed, state: _State, geometry: Geometry, sizes: Array, noise: _Noise) -> tuple[_State, Array]:
-    def log_reference(w: Array) -> Array:
-        return -(_DF + w.size) / 2 * jnp.log1p(w @ w / _DF)
+def _proposal(geometry: Geometry, modes: Mixture) -> Mixture:
+    """The t distributions that moves of θ leave unchanged: as fitted for the heaviest mode, and Laplace's elsewhere."""
+    centres = np.concatenate([geometry.centre[None], modes.centres[1:]])
+    roots = np.concatenate([geometry.root[None], modes.roots[1:]])
+    return Mixture(normalised(np.log(modes.shares) / 2), centres, _WIDER * roots)
 
-    root = _WIDER * geometry.root
-    w, size, angle = jnp.linalg.solve(root, state.v - geometry.centre), sizes[1] * noise.reach, sizes[0] / 2
+
+def _move_theta(fixed: _Fixed, state: _State, proposal: Mixture, sizes: Array, noise: _Noise) -> tuple[_State, Array]:
+    log_shares, centres, roots = jnp.log(proposal.shares), jnp.asarray(proposal.centres), jnp.asarray(proposal.roots)
+
+    def whitened(v: Array) -> Array:
+        return jnp.asarray(jnp.linalg.solve(roots, (v - centres)[..., None])[..., 0])
+
+    def log_parts(v: Array) -> Array:
+        falls = (_DF + v.size) / 2 * jnp.log1p((whitened(v) ** 2).sum(1) / _DF)
+        return jnp.asarray(log_shares - jnp.linalg.slogdet(roots)[1] - falls)
+
+    here = (log_parts(state.v) + noise.choices[0]).argmax()
+    there = jnp.where(noise.may_jump, (log_shares + noise.choices[1]).argmax(), here)
+    w, size, angle = whitened(state.v)[here], sizes[1] * noise.reach, sizes[0] / 2
     new = jnp.sqrt(1 - size**2) * w + size * jnp.sqrt((_DF + w @ w) / (2 * noise.gamma)) * noise.proposal
-    moved = _place(fixed, geometry.centre + root @ new, state.z)
+    moved = _place(fixed, centres[there] + roots[there] @ new, state.z)
     ends = _remainder(fixed, state), _remainder(fixed, moved)
     z, gain = _glide(*ends, state.z, noise.momentum[1], angle, _leaps(_GLIDE, angle))
-    chance = _probability(gain + _log_marginal(moved) - _log_marginal(state) + log_reference(w) - log_reference(new))
+    gain += jax.nn.logsumexp(log_parts(state.v)) - jax.nn.logsumexp(log_parts(moved.v))
+    chance = _probability(gain + _log_marginal(moved) - _log_marginal(state))
     return jax.lax.cond(noise.thresholds[1] < chance, lambda: moved._replace(z=z), lambda: state), chance
 
 
-def _iterate(fixed: _Fixed, state: _State, geometry: Geometry, sizes: Array, noises: _Noise) -> tuple[_State, Any]:
+def _iterate(fixed: _Fixed, state: _State, proposal: Mixture, sizes: Array, noises: _Noise) -> tuple[_State, Any]:
     def once(state: _State, noise: _Noise) -> tuple[_State, Array]:
         theta_chance = jnp.ones(())
         if noise.proposal.size:
-            state, theta_chance = _move_theta(fixed, state, geometry, sizes, noise)
+            state, theta_chance = _move_theta(fixed, state, proposal, sizes, noise)
         state, chance = _move_function(fixed, state, sizes[0], noise)
         return state, jnp.stack([chance, theta_chance])
 
@@ -169,10 +194,18 @@ def _calls_a_draw(free: int, acceptance: float, step: float) -> int:
 
 
 def _transition(
-    iterate: Any, free: int, rows: int, chain: Chain, geometry: Geometry, target: float | None, most: int
+    iterate: Any,
+    modes: Mixture,
+    free: int,
+    rows: int,
+    chain: Chain,
+    geometry: Geometry,
+    target: float | None,
+    most: int,
 ) -> tuple[Chain, Draws]:
     """One draw. `free` counts the hyperparameters that move, and a chain's place holds their mean acceptance rate."""
     (state, acceptance), (for_function, for_theta), rng = chain
+    proposal = _proposal(geometry, modes)
     for _ in range(_calls_a_draw(free, acceptance, for_theta.value(False))):
         noises = _Noise(
             rng.standard_normal((_TOGETHER, 2, *state.z.shape)),
@@ -181,9 +214,11 @@ def _transition(
             rng.standard_normal((_TOGETHER, free)),
             rng.gamma((_DF + free) / 2, size=_TOGETHER),
             rng.random((_TOGETHER, 2)),
+            rng.gumbel(size=(_TOGETHER, 2, len(modes.shares))),
+            _MAY_JUMP,
         )
         sizes = np.array([size.value(target is not None) for size in (for_function, for_theta)])
-        state, (f, lp, chances) = iterate(state, geometry, sizes, noises)
+        state, (f, lp, chances) = iterate(state, proposal, sizes, noises)
         if target is not None:
             for_function = for_function.adapted(chances[0], target)
             for_theta = for_theta.adapted(chances[1], _THETA_ACCEPTANCE)
@@ -201,9 +236,9 @@ def _transition(
     return moved, {name: np.asarray(value)[None] for name, value in draw.items()}
 
 
-def _guide(target: Any, free: int) -> _Guide:
-    summarise, centre, root = compiled(_summarise, target.setup.problem), target.modes.centres[0], target.modes.roots[0]
-    level = summarise(target.space.constrain(centre)[0], target.optima[0].inference.sites)
+def _guide(target: Any, mode: Any, free: int) -> _Guide:
+    summarise, centre, root = compiled(_summarise, target.setup.problem), mode.v, mode.root()
+    level = summarise(target.space.constrain(centre)[0], mode.inference.sites)
 
     def summary(v: Any) -> Any:
         sites = target.sites_at(v)
@@ -218,15 +253,16 @@ def _guide(target: Any, free: int) -> _Guide:
 
 def _sample(target: Any, request: Request) -> Run:
     """Unlike the other samplers, this one works on the function too, so its `target` is a GP's and no other density."""
-    setup, modes = target.setup, target.modes
+    setup, modes = target.setup, Mixture(*(part[:_MOST_MODES] for part in target.modes))
     free = setup.layout.size if target.space.jacobian_weight else 0
-    fixed = (setup.problem, target.space, _guide(target, free))
+    guides = [_guide(target, mode, free) for mode in target.optima[:_MOST_MODES]]
+    fixed = (setup.problem, target.space, jax.tree.map(lambda *parts: np.stack(parts), *guides))
     place, started = compiled(_place, fixed), []
     for index, rng in enumerate(chains.generators(request)):
         v = chains.dispersed_start(target, index, rng) if free else modes.centres[0]
         state = place(v, 0.5 * rng.standard_normal(setup.start.mean.shape))
         started.append(Chain((state, 0.5), (StepSize.of(0.3, np.pi / 2), StepSize.of(0.9, 1.0)), rng))
-    moves = functools.partial(_transition, compiled(_iterate, fixed), free, setup.n)
+    moves = functools.partial(_transition, compiled(_iterate, fixed), modes, free, setup.n)
     geometry = Geometry(modes.centres[0], modes.roots[0])
     ensemble = Ensemble(moves, tuple(started), geometry, request.target_accept, proposes=free > 0)
     return chains.advance(chains.warm_up(ensemble, request, request.warmup, modes), request, request.draws)
