@@ -35,7 +35,8 @@ class _Real(Likelihood):
         return "y"
 
     def _guess(self, y: Any, extra: Any) -> tuple[Any, Any]:
-        return y, 0 * y + (y - y[0]).var() + 1e-30
+        variance = (y - y[0]).var()
+        return y, 0 * y + variance + (variance == 0)
 
     def _default_prior(self, argument: str, spread: float) -> dist.Distribution:
         return about(_NOISE_SHARE * spread, _NOISE_DOUBT)
