@@ -144,7 +144,7 @@ CASES = {
         gz.GP(k.Matern(1.0, 2.0), lk.Poisson()),
         X,
         (Y > 0) * 3,
-        {"solver": "state_space", "draws": 20, "warmup": 10},
+        {"latent": "laplace", "solver": "state_space", "draws": 20, "warmup": 10},
     ),
     "softmax": (gz.GP(SE, lk.Softmax(), mean=0), X, np.digitize(Y, [-0.4, 0.4]), {}),
     "inducing": (gz.GP(SE), X, Y, {"solver": gz.Inducing(8), "draws": 20, "warmup": 10}),

@@ -78,7 +78,8 @@ def _choose_hyper(asked: str | None, model: gz.GP, x: pd.DataFrame, y: pd.Series
         return _choose_hyper("ml2", model, x, y, settings)
     if minutes > 2 * _PATIENCE:
         latent = settings.get("latent", model.likelihood.methods[0])
-        quicker = "--solver inducing:200" if latent in ("exact", "laplace") else "--latent laplace"
+        needs_dense = latent == "mcmc" or model.likelihood.kind == "classes"
+        quicker = "--latent laplace" if needs_dense else "--solver inducing:200"
         quicker += ", or for a map or other fine detail --solver vecchia:30" * (latent == "exact")
         is_quick = isinstance(settings.get("solver"), gz.Inducing | gz.Vecchia)
         advice = "" if is_quick else f" An approximation is quicker: {quicker}"

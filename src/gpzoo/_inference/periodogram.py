@@ -23,7 +23,7 @@ def likely_periods(x: Floats, values: Floats, ranges: list[tuple[float, float]],
     cells = min(_CELLS_A_CYCLE * span / min(low for low, _ in ranges), max(2**14, 20 * len(x)), _MOST_CELLS)
     cells = scipy.fft.next_fast_len(int(cells) + 64)
     binned = [np.bincount(np.rint((x - x.min()) / span * cells).astype(int), v - v.mean()) for v in values.T]
-    power = _over_background(sum(np.abs(scipy.fft.rfft(series, _PADDING * cells)) ** 2 for series in binned))
+    power = _over_background((np.abs(scipy.fft.rfft(binned, _PADDING * cells)) ** 2).sum(0))
     with_harmonics = np.zeros(len(power))
     for order in range(1, _HARMONICS + 1):
         with_harmonics[: len(power[::order])] += power[::order]
