@@ -217,7 +217,6 @@ def test_holidays_mark_their_days_and_those_beside_them():
     found = marked("US", pd.date_range("2021-07-01", "2021-12-01", freq="6h", tz="America/New_York"))
     assert found["holiday at a weekend: Independence Day"] == ["07-04"]  # a Sunday, so Monday was given
     assert found["holiday: Independence Day"] == ["07-05"]
-    assert found["date of holiday: Independence Day"] == ["07-04"]
     assert found["observed holiday: Independence Day"] == ["07-05"]
     assert found["after holiday: Thanksgiving Day"] == ["11-26"]
 

@@ -55,7 +55,7 @@ def candidates(
     for name, choice in choices.items():
         draft = Draft(x)
         add_time_terms(draft, line, without_other_inputs(x, roles, time, choice.working)[latest], choice.family)
-        _add_holidays(draft, holidays, float(choice.working.std()))
+        _add_holidays(draft, holidays, choice.working)
         for column in inputs:
             _add_input(draft, column, choice.working)
         # The trend carries the level, so a learned mean would be one more parameter to no purpose.
@@ -64,9 +64,11 @@ def candidates(
     return found
 
 
-def _add_holidays(draft: Draft, holidays: Mapping[str, Sequence[str]], spread: float) -> None:
+def _add_holidays(draft: Draft, holidays: Mapping[str, Sequence[str]], y: Floats) -> None:
+    # The few effects that all holidays share could not tell the size of their prior, so it is fixed, and broad.
+    learned, broad = about(0.3 * y.std(), 1.5), rounded(np.ptp(y) / 2)
     parts = [
-        call("Linear", amplitude=about(0.3 * spread, 1.5), columns=list(columns), name=f"holidays_{group}")
+        call("Linear", amplitude=broad if group == "any" else learned, columns=list(columns), name=f"holidays_{group}")
         for group, columns in holidays.items()
         if columns
     ]

@@ -100,22 +100,20 @@ def holiday_columns(holidays: Holidays, times: pd.Series) -> tuple[pd.DataFrame,
 
 
 def _by_day(holidays: Holidays, days: pd.Series) -> _Marks:
-    """A holiday may act through its date, as on florists, or through the day off that it gives, as on offices.
+    """A holiday has one effect on a working day and one at a weekend, and a day observed in its place may differ.
 
-    The two are separate groups, so the holidays that have met a weekend tell the fit which it is for the others. The
-    columns that all holidays share speak for a new one.
+    The columns that all holidays share speak for a new one, and for one that first meets a weekend.
     """
     weekday, listed = days.dt.day_of_week, holidays.days
     rests = weekday >= 5 if holidays.weekends is None else days.isin(holidays.weekends)
     is_ordinary = ~rests & ~days.isin(listed["day"])
-    marks: _Marks = {"any": {}, "date": {}, "on": {}, "beside": {}}
+    marks: _Marks = {"any": {}, "on": {}, "beside": {}}
     for name, rows in [("any", listed), *listed.groupby("name")]:
         own, off = days.isin(rows["day"][rows["own"]]), days.isin(rows["day"][rows["off"]])
-        date, on, other = (marks["any" if rows is listed else group] for group in ("date", "on", "beside"))
-        date[f"date of holiday: {name}"] = own
-        on[f"holiday: {name}"] = off & ~rests
-        other[f"observed holiday: {name}"] = off & ~own
-        marks["beside"][f"holiday at a weekend: {name}"] = own & rests
+        group = marks["any" if rows is listed else "on"]
+        group[f"holiday: {name}"] = off & ~rests
+        group[f"holiday at a weekend: {name}"] = own & rests
+        group[f"observed holiday: {name}"] = off & ~own
         marks["beside"][f"before holiday: {name}"] = days.isin(rows["day"] - _DAY) & is_ordinary
         marks["beside"][f"after holiday: {name}"] = days.isin(rows["day"] + _DAY) & is_ordinary
     if rests.groupby(weekday).nunique().max() > 1:  # No weekly season can follow a weekend that moves.
@@ -139,7 +137,7 @@ def _spans(days: pd.Series) -> dict[tuple[str, str], tuple[pd.Series, pd.Series]
     """The first day of each row's span and the day after its last, by the group and the word for its columns.
 
     A date may be its period's first day or its last, and a month may stand for the calendar's quarter or year that
-    holds it. Each reading that the dates allow is a group of its own, so that the fit finds the one that y follows.
+    holds it. Each reading that the dates allow has its own columns, so that the fit finds the one that y follows.
     """
     calendar, _ = find_calendar(days)
     if not (months := months_in_step(calendar)):
@@ -148,11 +146,14 @@ def _spans(days: pd.Series) -> dict[tuple[str, str], tuple[pd.Series, pd.Series]
         # Steps may differ a little, as half months do. A much longer one has skipped a row.
         ends = following.where(following - days < 1.5 * step, days + step)
         starts = days.shift(1).where(days.diff() < 1.5 * step, days - step) + _DAY
-        spans = {("on", "holiday"): (days, ends), ("ending", "after holiday"): (starts, days + _DAY)}
-        if step < 28 * _DAY:
-            spans["beside", "before holiday"] = ends, ends + step
-            spans["beside", "well after holiday"] = starts - step, starts
-        return spans
+        if step >= 28 * _DAY:
+            return {("on", "holiday"): (days, ends), ("ending", "after holiday"): (starts, days + _DAY)}
+        return {
+            ("on", "holiday"): (days, ends),
+            ("on", "after holiday"): (starts, days + _DAY),
+            ("beside", "before holiday"): (ends, ends + step),
+            ("beside", "well after holiday"): (starts - step, starts),
+        }
     length, firsts = pd.DateOffset(months=months), days.dt.to_period("M").dt.start_time
     moves = days.dt.day.nunique() > 1  # as the first and last business days do
     if days.dt.is_month_end.all() or (moves and days.dt.day.min() > 20):
