@@ -65,6 +65,22 @@ def test_a_saved_daily_cycle_keeps_the_clock_that_it_was_fitted_on(name, local):
     np.testing.assert_allclose(fit.predict(times[30:]).mean, expected, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("name", "latent", "rows", "means"),
+    [
+        ("fit_v2_copies.nc", "exact", 28, [0.693056, 0.012229]),
+        ("fit_v2_inducing_counts.nc", "laplace", 14, [0.444366, 0.424637]),
+        ("fit_v2_softmax_mcmc.nc", "mcmc", 14, [-1.504421, -0.135359, 1.63978, 0.168248, -0.151824, -0.016424]),
+        ("fit_v3_softmax.nc", "ep", 14, [-1.219375, -0.42927, 1.648645, 0.048918, 0.160234, -0.209152]),
+    ],
+)
+def test_a_stored_fit_keeps_its_rows_and_its_method_whatever_the_defaults_are_now(name, latent, rows, means):
+    # The means are those that the version which saved each fit predicted.
+    fit = gz.load(FIXTURE.with_name(name))
+    assert (fit.latent, len(fit.y)) == (latent, rows)
+    assert fit.predict([0.7, 3.3]).latent_mean.ravel() == pytest.approx(means, abs=1e-5)
+
+
 def test_a_format_1_fit_in_a_named_offset_keeps_its_months():
     with pytest.warns(gz.FitWarning, match=r"given in UTC\+05:30"):
         fit = gz.load(FIXTURE.with_name("fit_v1_named_offset.nc"))
@@ -221,7 +237,7 @@ def test_a_damaged_or_foreign_file_is_refused(saved):
     xr.Dataset({"a": 1}).to_netcdf(saved, engine="h5netcdf")
     with pytest.raises(gz.InputError, match="not a fit"):
         gz.load(saved)
-    xr.Dataset(attrs={"gpzoo_format": 3}).to_netcdf(saved, engine="h5netcdf")
+    xr.Dataset(attrs={"gpzoo_format": 4}).to_netcdf(saved, engine="h5netcdf")
     with pytest.raises(gz.InputError, match="newer gpzoo"):
         gz.load(saved)
 

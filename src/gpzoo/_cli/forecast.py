@@ -69,8 +69,9 @@ def _plain(name: str) -> str:
 
 
 def _check_picture(path: Path) -> None:
-    """Before any work, refuse a path that cannot take the picture."""
+    """Before any work, refuse a path that cannot take the picture, and make its folder."""
     if path.suffix.lower() not in _PICTURES:
         raise gz.InputError(f"--plot {path} must end in {', '.join(_PICTURES[:-1])} or {_PICTURES[-1]}.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise gz.InputError(f"--plot {path} is not a file in a folder that exists. Give another.")
+    if path.is_dir():
+        raise gz.InputError(f"--plot {path} is a folder. Give the name of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,8 @@ sites that iterations start from; and any inducing points, or the `order` and `c
 
 Format 2 adds all that the fit decided from its rows (see `Precedent`) to the record, and the offsets of its time zones.
 Format 1 holds the priors alone, and the rest is worked out from the rows as it was then. Format 2 may also hold the
-sites of each distinct draw, which saves Laplace or EP from running again for a prediction.
+sites of each distinct draw, which saves Laplace or EP from running again for a prediction. Format 3 adds the model's
+`keep_copies` and the sites of Softmax's EP, and has no `log_prior` and no statistics that the sampler did not compute.
 
 A fit that averages over whether to take logs holds the fit to log y as the group `log_scale`, laid out as a fit.
 The file of an average has the groups `fit_0`, `fit_1` and so on, each laid out as a fit, and their `names` in `gpzoo`.
@@ -45,7 +46,7 @@ from gpzoo._model.precedent import Precedent
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.files import atomic
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _checksum(tree: xr.DataTree) -> str:
