@@ -66,14 +66,14 @@ def _require_trust(bench, label, result):
 
 @case(seconds=60)
 def concrete_bayes(bench):
-    """Full Bayes on all 1,030 rows of concrete with a lengthscale for each column, cold, in inversions.
+    """Full Bayes on the 1,005 distinct rows of concrete with a lengthscale for each column, cold, in inversions.
 
     An inversion is LAPACK's potrf and potri at the same n. Both run on one core, the inversion before and after.
     """
-    rows = bench.size(1030, 60)
-    before = bench.run("inversion, before", lapack_inverse, core=0, rows=rows)
+    rows, distinct = bench.size(1030, 60), bench.size(1005, 60)
+    before = bench.run("inversion, before", lapack_inverse, core=0, rows=distinct)
     own = bench.run("gpzoo", zoo_fit, core=0, rows=rows, **CONCRETE)
-    after = bench.run("inversion, after", lapack_inverse, core=0, rows=rows)
+    after = bench.run("inversion, after", lapack_inverse, core=0, rows=distinct)
     _require_trust(bench, "", own)
     bench.record("cold, on one core", own["seconds"], "s")
     bench.at_most("in inversions", 2 * own["seconds"] / (before["seconds"] + after["seconds"]), 3000)

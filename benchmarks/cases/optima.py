@@ -1,5 +1,6 @@
 """Empirical Bayes against scikit-learn, from the same start."""
 
+import dataclasses
 import warnings
 
 import measure
@@ -36,6 +37,7 @@ def own_optimum(problem, stride):
         model, latent = gz.GP(kernel, gz.likelihoods.Bernoulli(link="logit"), mean=0.0), "laplace"
     else:
         model, latent = problems.co2_model() if problem == "co2" else problems.regression(kernel, start), "exact"
+    model = dataclasses.replace(model, keep_copies=True)  # As scikit-learn does.
     settings = {"latent": latent, "hyper": "ml2", "restarts": 1, "init": start}
     cold, fit = measure.timed_fit(model, x, y, **settings)
     return {

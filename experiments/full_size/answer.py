@@ -30,9 +30,9 @@ def read_folds() -> pd.DataFrame:
 
 
 def primary(folds: pd.DataFrame) -> pd.DataFrame:
-    """The folds of the primary comparisons: classes under EP, wine without repeats, and no lone forecast."""
+    """The folds of the primary comparisons: classes under EP, and no lone forecast."""
     is_secondary = (folds["study"] == "classes") & (folds["latent"] != "ep")
-    return folds[~is_secondary & folds["study"].isin(list(PRIMARY)) & (folds["piece"] != "wine_with_repeats")]
+    return folds[~is_secondary & folds["study"].isin(list(PRIMARY))]
 
 
 def verdicts(folds: pd.DataFrame) -> pd.DataFrame:
