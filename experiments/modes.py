@@ -203,7 +203,7 @@ def judged(seed, reference=None, **settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--first", type=int, default=1000, help="the search was designed on the seeds below 1000")
-    parser.add_argument("--count", type=int, default=500)
+    parser.add_argument("--count", type=int, default=400)
     arguments = parser.parse_args()
     gz.keep_compiled()
     table = pd.DataFrame(judged(seed) for seed in range(arguments.first, arguments.first + arguments.count))

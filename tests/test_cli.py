@@ -303,7 +303,7 @@ def test_local_midnights_keep_their_dates_across_a_change_of_the_clocks(gpzoo):
     Path("new.csv").write_text("t\n2021-03-30\n")
     out, err = gpzoo("predict f.nc new.csv")
     assert out == ahead
-    assert "read in the fit's, Europe/Berlin" in err
+    assert "read in that of the training data, Europe/Berlin" in err
     assert gpzoo("predict f.nc --ahead 1 --freq QS")[0].splitlines()[1].startswith("2021-04-01 00:00:00+02:00,")
 
 
