@@ -83,6 +83,12 @@ def test_the_repeats_of_red_wine_are_copies_and_those_of_wisconsins_graded_cells
     assert len(set(found(cells.x, cells.y))) == len(cells.y)
 
 
+def test_the_default_model_of_every_row_twice_is_that_of_each_once():
+    airline, counts = gz.zoo.dataset("airline"), np.random.default_rng(0).poisson(np.exp(1 + np.sin(X)))
+    for x, y in [(airline.x, airline.y), (pd.DataFrame({"dose": X}), pd.Series(counts))]:
+        assert gz.suggest(pd.concat([x, x]), pd.concat([y, y])).source == gz.suggest(x, y).source
+
+
 @pytest.mark.slow
 def test_a_fit_to_every_row_twice_is_the_fit_to_each_once(tmp_path):
     once = gz.fit(MODEL, X, Y, hyper="ml2")

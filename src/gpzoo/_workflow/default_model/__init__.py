@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpzoo._core.errors import InputError, listing, unknown
 from gpzoo._core.parameters import Floats
+from gpzoo._data.copies import originals
 from gpzoo._data.filling import asks_for_filling, with_gaps_filled
 from gpzoo._data.frames import as_pandas
 from gpzoo._data.globe import globe_columns
@@ -65,6 +66,9 @@ def suggest(
     x, y = as_pandas(x), as_pandas(y)
     fills = fill_missing or asks_for_filling(x)
     frame, target = _checked(with_gaps_filled(as_frame(x)) if fills else x, y)
+    # Copies would make counts look too regular, and a time look repeated.
+    is_first = originals(frame, target, discrete=True) == np.arange(len(frame))
+    frame, target = frame[is_first].reset_index(drop=True), target[is_first].reset_index(drop=True)
     roles = _roles(x, frame, time, number, choose_likelihood(target, None, transform).working)
     if fills and roles.time:
         remedy = f"A time is not filled. Drop them, as --time {quoted(roles.time)} does."
