@@ -38,13 +38,13 @@ def log_normal(value, mean, sd=1.0):
     return -(((value - mean) / sd) ** 2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
 
 
-def over_scales(eigenvalues, squares, y, others=()):
+def over_scales(eigenvalues, squares, y, others=(), step=0.3):
     """log p(y) under a²K + noise²I, with a and the noise integrated out.
 
     K has these eigenvalues, and y these squared coordinates along their vectors. `others` holds the logs of any further
     amplitudes within K, over a.
     """
-    n, step = len(y), 0.3
+    n = len(y)
     ratio = np.arange(-5, 5, step)  # log(a / noise)
     signal = np.exp(2 * ratio)[:, None] * eigenvalues.clip(0)[..., None, :]
     quadratic = y @ y - (squares[..., None, :] * signal / (1 + signal)).sum(-1)
@@ -56,9 +56,9 @@ def over_scales(eigenvalues, squares, y, others=()):
     return logsumexp(logs, axis=(-2, -1))
 
 
-def densely(gram, y, others=()):
+def densely(gram, y, others=(), step=0.3):
     eigenvalues, vectors = np.linalg.eigh(gram)
-    return over_scales(eigenvalues, (y @ vectors) ** 2, y, others)
+    return over_scales(eigenvalues, (y @ vectors) ** 2, y, others, step)
 
 
 def at_frequencies(frequencies, x, y):
@@ -139,10 +139,16 @@ def one_term(rng):
     x, y = several_scales(rng, rng.choice([15, 50, 150, 400], p=[0.3, 0.3, 0.3, 0.1]), 2)
     model = gz.GP(k.SquaredExponential(gz.about(1), gz.about(1.5, 1.25), name="k"), lk.Gaussian(gz.about(NOISE)), 0)
 
-    def quadrature(step=0.08):
-        grid = np.arange(-5.5, 5, step)
-        logs = np.array([densely(smooth(x, scale), y) for scale in np.exp(grid)])
-        return np.exp(grid), logs + log_normal(grid, np.log(1.5), 1.25) + np.log(step)
+    def on(grid):
+        logs = np.array([densely(smooth(x, scale), y, step=0.05) for scale in np.exp(grid)])
+        return logs + log_normal(grid, np.log(1.5), 1.25) + np.log(grid[1] - grid[0])
+
+    def quadrature():
+        """Hundreds of rows can fix the lengthscale to 2%, so a second grid covers only the part that matters."""
+        logs = on(coarse := np.arange(-5.5, 5, 0.1))
+        high = coarse[logs > logs.max() - 12]
+        fine = np.linspace(high[0] - 0.1, high[-1] + 0.1, 120)
+        return np.exp(fine), on(fine)
 
     return Problem(model, x, y, "k.lengthscale", quadrature)
 
