@@ -1,8 +1,8 @@
 """Whether a sampler has missed a mode, which R-hat cannot see, and how its draws are shared among the modes.
 
-The posterior is weighed a second time, by importance sampling from a proposal that does not rest on where the chains
-went. That has a part at each known mode, parts that run right across the prior along each parameter, and the prior
-itself. The mass that this route finds in each region is then set against the share of the draws that lie there.
+The posterior is weighed a second time, by importance sampling from a proposal that reaches beyond the chains. That has
+parts fitted to the draws, a part at each known mode, parts that run right across the prior along each parameter, and a
+stand-in for the prior. The mass that this route finds in each region is then set against the share of the draws there.
 """
 
 from typing import NamedTuple
