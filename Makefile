@@ -35,7 +35,6 @@ docs: setup
 
 benchmarks: setup
 	$(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/table.py
 
 results: setup
 	$(BIN)/python experiments/make_results.py

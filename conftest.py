@@ -39,23 +39,13 @@ def compilation_cache(request):
     gpzoo.keep_compiled()
 
 
-# In the docstrings and these files compiling takes longer than running. Without LLVM's optimisations they take half
-# the time. The samplers, the published values, the faults and the manual are tested as users run them.
-UNOPTIMISED = {
-    *("any_table", "arviz", "average", "cli", "diagnostics", "exact_solvers", "forecast", "inputs", "kernels"),
-    *("latent", "heteroscedastic", "outputs", "report", "study_many", "study_leaks", "study_copies", "copies"),
-    *("machines", "mixtures", "native", "plots", "precedent", "pure_jax", "row_independence", "scales", "shortcuts"),
-    *("sklearn", "solvers", "storage", "study", "study_baselines", "study_processes", "substrings", "suggest"),
-    *("filling", "fit_extras", "maps", "numpyro_predictions", "slopes", "user_code", "vecchia", "zoo"),
-}
-
-
-def is_unoptimised(path):
-    return path.parent.name != "tests" or path.stem.removeprefix("test_") in UNOPTIMISED
+def is_unoptimised(item):
+    """In most tests compiling takes longer than running, and without LLVM's optimisations they take half the time."""
+    return item.get_closest_marker("optimised") is None
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: is_unoptimised(item.path))
+    items.sort(key=is_unoptimised)
 
 
 def pytest_collection_finish():
@@ -68,7 +58,7 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     import jax
 
-    wanted = is_unoptimised(item.path)
+    wanted = is_unoptimised(item)
     if os.environ.get("JAX_DISABLE_MOST_OPTIMIZATIONS") != str(wanted):
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(wanted)  # For the processes that tests start.
         jax.config.update("jax_disable_most_optimizations", wanted)

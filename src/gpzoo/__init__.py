@@ -8,35 +8,34 @@ Declare a model with `GP`, from `kernels` and `likelihoods`, or let `suggest` ch
 import importlib
 from typing import TYPE_CHECKING
 
-from gpzoo._core.errors import FitWarning, InputError
+from gpzoo._core.errors import FitWarning, InputError, InputNote
 from gpzoo._core.version import VERSION
-from gpzoo._workflow.notes import InputNote
 
 if TYPE_CHECKING:
     from gpzoo import bases, kernels, likelihoods, machines, means, plots, zoo
     from gpzoo._core.parameters import about
+    from gpzoo._defaults import Suggestion, suggest
     from gpzoo._fit.average import average
+    from gpzoo._fit.calibration import calibrate
+    from gpzoo._fit.cost import estimate_seconds
     from gpzoo._fit.fitting import fit
     from gpzoo._fit.gp import GP
     from gpzoo._fit.loading import load
     from gpzoo._fit.result import Fit
+    from gpzoo._forecast.ahead import rows_ahead
+    from gpzoo._forecast.forecast import forecast
+    from gpzoo._forecast.picture import plot_forecast
     from gpzoo._inference.solvers import HilbertSpace, Inducing, Vecchia
     from gpzoo._posterior.prediction import Prediction
+    from gpzoo._predict_table import predict_table
+    from gpzoo._report import report
+    from gpzoo._runner import run
     from gpzoo._runtime.cache import keep_compiled
     from gpzoo._runtime.process import dedicate_process
     from gpzoo._sklearn import GPClassifier as GPClassifier
     from gpzoo._sklearn import GPRegressor as GPRegressor
-    from gpzoo._workflow.ahead import rows_ahead
-    from gpzoo._workflow.calibration import calibrate
-    from gpzoo._workflow.compare import plan_comparison
-    from gpzoo._workflow.cost import estimate_seconds
-    from gpzoo._workflow.default_model import Suggestion, suggest
-    from gpzoo._workflow.forecast import forecast
-    from gpzoo._workflow.forecast.picture import plot_forecast
-    from gpzoo._workflow.launch import run
-    from gpzoo._workflow.predict_table import predict_table
-    from gpzoo._workflow.report import report
-    from gpzoo._workflow.tables import read_table, read_xy
+    from gpzoo._study.compare import plan_comparison
+    from gpzoo._tables import read_table, read_xy
 
 __version__ = VERSION
 
@@ -88,25 +87,25 @@ _HOMES = {
     "Inducing": "_inference.solvers",
     "Vecchia": "_inference.solvers",
     "Prediction": "_posterior.prediction",
-    "Suggestion": "_workflow.default_model",
+    "Suggestion": "_defaults",
     "about": "_core.parameters",
     "average": "_fit.average",
-    "calibrate": "_workflow.calibration",
+    "calibrate": "_fit.calibration",
     "dedicate_process": "_runtime.process",
-    "estimate_seconds": "_workflow.cost",
+    "estimate_seconds": "_fit.cost",
     "fit": "_fit.fitting",
-    "forecast": "_workflow.forecast",
+    "forecast": "_forecast.forecast",
     "keep_compiled": "_runtime.cache",
     "load": "_fit.loading",
-    "plan_comparison": "_workflow.compare",
-    "plot_forecast": "_workflow.forecast.picture",
-    "predict_table": "_workflow.predict_table",
-    "read_table": "_workflow.tables",
-    "read_xy": "_workflow.tables",
-    "report": "_workflow.report",
-    "rows_ahead": "_workflow.ahead",
-    "run": "_workflow.launch",
-    "suggest": "_workflow.default_model",
+    "plan_comparison": "_study.compare",
+    "plot_forecast": "_forecast.picture",
+    "predict_table": "_predict_table",
+    "read_table": "_tables",
+    "read_xy": "_tables",
+    "report": "_report",
+    "rows_ahead": "_forecast.ahead",
+    "run": "_runner",
+    "suggest": "_defaults",
 }
 
 if not TYPE_CHECKING:

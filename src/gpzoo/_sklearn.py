@@ -4,14 +4,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from gpzoo import kernels, likelihoods
 from gpzoo._core.errors import InputError
-from gpzoo._data.frames import as_pandas
+from gpzoo._core.parameters import Floats
+from gpzoo._core.types import Inputs, Targets
+from gpzoo._data.frames import as_pandas, holds_numbers
 from gpzoo._data.inputs import as_array, refuse_rows
 from gpzoo._fit import fitting
 from gpzoo._fit.gp import GP
+from gpzoo._fit.program import as_model
+from gpzoo._inference.solvers.choice import SolverChoice
 from gpzoo._interop.nested_settings import changed, with_nested
 from gpzoo._posterior.prediction import Prediction
 
@@ -28,10 +32,8 @@ except ImportError as error:
 
 __all__ = ["GPClassifier", "GPRegressor"]
 
-_Floats = NDArray[np.float64]
 
-
-def _refuse_masked(values: Any, name: str) -> None:
+def _refuse_masked(values: Inputs, name: str) -> None:
     """scikit-learn's checks drop a mask, and would pass on the values that it hides."""
     is_masked = np.ma.isMaskedArray
     if is_masked(values) or (isinstance(values, list | tuple) and any(map(is_masked, values))):
@@ -39,8 +41,15 @@ def _refuse_masked(values: Any, name: str) -> None:
         refuse_rows(mask.any(axis=tuple(range(1, mask.ndim))), f"{name} is missing (masked)", "Drop or fill them.")
 
 
+def _serves(given: likelihoods.Likelihood, usual: likelihoods.Likelihood) -> bool:
+    """Return whether a likelihood can stand in for the usual one. That for several classes also takes two."""
+    return given._outcome.multiclass if usual._outcome.multiclass else given._outcome.labels == usual._outcome.labels
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    _defaults: ClassVar[dict[str, Any]] = {}
+    """What the two estimators share: their settings, the checks of X and y, and the call to `gpzoo.fit`."""
+
+    _defaults: ClassVar[dict[str, int]] = {}
 
     def __init__(
         self,
@@ -49,7 +58,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         model: GP | None = None,
         hyper: str = "map",
         latent: str | None = None,
-        solver: Any = "auto",
+        solver: SolverChoice = "auto",
         restarts: int | None = None,
         chains: int | None = None,
         draws: int | None = None,
@@ -67,16 +76,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.warmup = warmup
         self.random_state = random_state
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """Return the settings by name.
 
         Args:
             deep: If true, the default, the settings inside a kernel or model are included, such as `kernel__amplitude`.
         """
-        settings: dict[str, Any] = super().get_params(deep=False)
+        settings: dict[str, object] = super().get_params(deep=False)
         return with_nested(settings) if deep else settings
 
-    def set_params(self, **settings: Any) -> Self:
+    def set_params(self, **settings: object) -> Self:
         """Change settings for the next `fit`, and return this object.
 
         Args:
@@ -86,20 +95,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.__dict__.update(changed(self.get_params(deep=False), settings))
         return self
 
-    def _inputs(self, x: Any, *, reset: bool) -> Any:
+    def _inputs(self, x: Inputs, *, reset: bool) -> Inputs:
         """Check x. Text and dates skip scikit-learn's check, which wants numbers; gpzoo's own then applies."""
         x = as_pandas(x)
         _refuse_masked(x, "X")
         if isinstance(x, list | tuple | np.ndarray) and np.size(x) and isinstance(np.asarray(x, object).flat[0], str):
             x = np.asarray(x, object)
             return validate_data(self, x.reshape(len(x), -1), reset=reset, skip_check_array=True)
-        if isinstance(x, pd.Series) and not pd.api.types.is_numeric_dtype(x):
+        if isinstance(x, pd.Series) and not holds_numbers(x):
             x = x.to_frame()
         if isinstance(x, pd.DataFrame):
             return validate_data(self, x, reset=reset, skip_check_array=True)
         return validate_data(self, x, reset=reset, dtype=np.float64)
 
-    def _targets(self, x: Any, y: Any, dtype: Any) -> NDArray[Any]:
+    def _targets(self, x: Inputs, y: Targets, dtype: DTypeLike | None) -> NDArray[np.generic]:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         _refuse_masked(y, "y")
@@ -109,15 +118,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{type(self).__name__} was given 1 sample, and needs at least 2.")
         return np.asarray(y)
 
-    def _fit(self, x: Any, y: NDArray[Any], likelihood: likelihoods.Likelihood, kinds: tuple[str, ...]) -> None:
-        model = self.model
+    def _fit(self, x: Inputs, y: Targets, likelihood: likelihoods.Likelihood) -> None:
+        """Fit the user's model, which must be for a y like that of `likelihood`, or else the kernel with that."""
+        model, needed = self.model and as_model(self.model), likelihood._outcome
         if model is None:
             model = GP(kernels.SquaredExponential(ard=True) if self.kernel is None else self.kernel, likelihood)
         elif self.kernel is not None:
             raise InputError("Both kernel= and model= were given, and a model has its own kernel. Leave one out.")
         elif not isinstance(model, GP):
             raise InputError(f"model must be a gpzoo.GP, not {model!r}. A kernel goes in kernel=.")
-        elif model.likelihood.kind not in kinds:
+        elif model.likelihood._outcome.labels != needed.labels or (
+            needed.multiclass and model.likelihood._outcome.binary
+        ):
             raise InputError(
                 f"{type(self).__name__} cannot fit this y with the likelihood {model.likelihood!r}. "
                 f"Use {likelihood!r}, or the other estimator."
@@ -126,10 +138,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         names = ("hyper", "latent", "solver", "restarts", "chains", "draws", "warmup")
-        settings = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        self.fit_ = fitting.fit(model, x, y, seed=int(seed), **(self._defaults | settings))
+        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        settings: dict[str, Any] = self._defaults | given
+        self.fit_ = fitting.fit(model, x, y, seed=int(seed), **settings)
 
-    def _predict(self, x: Any) -> Prediction:
+    def _predict(self, x: Inputs) -> Prediction:
         check_is_fitted(self, "fit_")
         return self.fit_.predict(self._inputs(x, reset=False))
 
@@ -161,7 +174,7 @@ class GPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         [2.18]
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Inputs, y: Targets) -> Self:
         """Fit the model, and return this estimator.
 
         Args:
@@ -169,10 +182,10 @@ class GPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             y: The target, a number for each row.
         """
         x = self._inputs(X, reset=True)
-        self._fit(x, self._targets(x, y, np.float64), likelihoods.Gaussian(), ("real", "positive", "count"))
+        self._fit(x, self._targets(x, y, np.float64), likelihoods.Gaussian())
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> _Floats | tuple[_Floats, _Floats]:
+    def predict(self, X: Inputs, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """Return the mean of a new observation at each row, in the units of y.
 
         Args:
@@ -210,9 +223,9 @@ class GPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         ['no', 'yes']
     """
 
-    _defaults: ClassVar[dict[str, Any]] = {"restarts": 1}
+    _defaults: ClassVar[dict[str, int]] = {"restarts": 1}
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Inputs, y: Targets) -> Self:
         """Fit the model, and return this estimator.
 
         Args:
@@ -225,14 +238,11 @@ class GPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         classes = np.unique(y)
         if len(classes) == 1:
             raise InputError(f'y has only one class, "{classes[0]}". A classifier needs at least two.')
-        if len(classes) == 2:
-            self._fit(x, y, likelihoods.Bernoulli(link="probit"), ("binary", "classes"))
-        else:
-            self._fit(x, y, likelihoods.Softmax(), ("classes",))
+        self._fit(x, y, likelihoods.Bernoulli(link="probit") if len(classes) == 2 else likelihoods.Softmax())
         self.classes_ = classes
         return self
 
-    def predict_proba(self, X: Any) -> _Floats:
+    def predict_proba(self, X: Inputs) -> Floats:
         """Return the probability of each class at each row, with the columns in the order of `classes_`.
 
         Args:
@@ -242,7 +252,7 @@ class GPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         order = [list(prediction.classes).index(label) for label in self.classes_]
         return np.asarray(prediction.probabilities)[:, order]
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Inputs) -> NDArray[np.generic]:
         """Return the most probable class at each row.
 
         Args:

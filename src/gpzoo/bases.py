@@ -1,13 +1,14 @@
 """Basis functions for `kernels.Features`. Each maps rows of shape (n, d) to features of shape (n, M)."""
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import checked, whole_number
@@ -15,14 +16,24 @@ from gpzoo._core.parameters import checked, whole_number
 __all__ = ["gaussian", "polynomial", "sigmoid"]
 
 
-def monomials(x: Array, degree: int, one: Array | float = 1.0) -> tuple[Array, list[list[int]]]:
-    """Every product of `degree` factors from `one` and the columns, and the power of each factor in it."""
+def monomials(x: Array, degree: int, one: Array | float = 1.0) -> Array:
+    """Return every product of `degree` factors from `one` and the columns."""
     factors = jnp.column_stack([jnp.full(len(x), one), x])
     choices = np.array(list(itertools.combinations_with_replacement(range(factors.shape[1]), degree)), int)
     products = jnp.ones((len(x), len(choices)))
     for chosen in choices.T:
         products *= factors[:, chosen]
-    return products, [np.bincount(row).tolist() for row in choices]
+    return products
+
+
+def powers(factors: list[str], degree: int) -> list[Counter[str]]:
+    """Return the power of each factor in each of `monomials`, given the names of `one` and of the columns."""
+    return list(map(Counter, itertools.combinations_with_replacement(factors, degree)))
+
+
+def written(product: Counter[str]) -> str:
+    """Return a product of powers as text, such as "a^2 b". A factor without a name is left out."""
+    return " ".join(name + f"^{power}" * (power > 1) for name, power in product.items() if name and power) or "1"
 
 
 @dataclass(frozen=True)
@@ -45,15 +56,18 @@ class polynomial:
     def __post_init__(self) -> None:
         object.__setattr__(self, "degree", whole_number(self.degree, "The degree of a polynomial basis", least=0))
 
-    def __call__(self, x: Any) -> Array:
+    def __call__(self, x: ArrayLike) -> Array:
         """Return the (n, M) features of x, which has shape (n,) or (n, d)."""
         with jax.enable_x64(True):
-            return monomials(_rows(x), self.degree)[0]
+            return monomials(_rows(x), self.degree)
+
+    def _labels(self, columns: list[str]) -> list[str]:
+        return [written(product) for product in powers(["", *columns], self.degree)]
 
 
 @dataclass(frozen=True)
 class _Local:
-    centres: Any
+    centres: ArrayLike
     width: float
 
     def __post_init__(self) -> None:
@@ -65,7 +79,10 @@ class _Local:
         object.__setattr__(self, "centres", tuple(map(tuple, centres.reshape(len(centres), -1).tolist())))
         object.__setattr__(self, "width", width)
 
-    def _offsets(self, x: Any) -> Array:
+    def _labels(self, columns: list[str]) -> list[str]:
+        return ["at " + ", ".join(f"{value:.10g}" for value in centre) for centre in np.array(self.centres)]
+
+    def _offsets(self, x: ArrayLike) -> Array:
         rows, centres = _rows(x), np.array(self.centres)
         if centres.shape[1] != rows.shape[1]:
             raise InputError(f"The basis has centres in {centres.shape[1]} dimensions, and x has {rows.shape[1]}.")
@@ -88,7 +105,7 @@ class gaussian(_Local):
         [[1.0, 0.607]]
     """
 
-    def __call__(self, x: Any) -> Array:
+    def __call__(self, x: ArrayLike) -> Array:
         """Return the (n, M) features of x, which has shape (n,) or (n, d)."""
         with jax.enable_x64(True):
             return jnp.exp(-0.5 * (self._offsets(x) ** 2).sum(-1))
@@ -110,12 +127,12 @@ class sigmoid(_Local):
         [[0.5, 0.269]]
     """
 
-    def __call__(self, x: Any) -> Array:
+    def __call__(self, x: ArrayLike) -> Array:
         """Return the (n, M) features of x, which has shape (n,) or (n, d)."""
         with jax.enable_x64(True):
             return jax.nn.sigmoid(self._offsets(x)).prod(-1)
 
 
-def _rows(x: Any) -> Array:
+def _rows(x: ArrayLike) -> Array:
     rows = jnp.asarray(x, float)
     return rows.reshape(len(rows), -1)

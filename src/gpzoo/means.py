@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,9 +10,17 @@ from jax import Array
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import derived
-from gpzoo._core.parameters import Parameter, Parametric, Registry, near, parameter, require_function
+from gpzoo._core.parameters import (
+    Parameter,
+    Parametric,
+    Registry,
+    near,
+    optional_parameter,
+    parameter,
+    require_function,
+    shape_of,
+)
 from gpzoo._data.inputs import Columns, Encoder, as_columns, column_spread
-from gpzoo.kernels._base import shape_of
 
 __all__ = ["Function", "Linear"]
 
@@ -31,8 +38,12 @@ class _Mean(Parametric):
     def _select(self, encoder: Encoder) -> tuple[int, ...]:
         return encoder.select(as_columns(self.columns), False, f"means.{type(self).__name__}")
 
-    def _bind(self, encoder: Encoder, registry: Registry, centre: float, spread: float) -> "_Mean":
-        """This mean with its columns chosen and slots for its learned parameters. f is expected near `centre`."""
+    def _bind(self, encoder: Encoder, registry: Registry, centre: float, spread: float, doubt: float | None) -> "_Mean":
+        """This mean with its columns chosen and slots for its learned parameters.
+
+        f is expected within `spread` of `centre`, which is itself uncertain by `doubt`. That is None if the likelihood
+        sets the level, so that no intercept is needed.
+        """
         raise NotImplementedError
 
     def _at(self, x: Array) -> Array:
@@ -71,7 +82,7 @@ class Linear(_Mean):
         if not isinstance(self.origin, float | np.ndarray | None):
             raise InputError("The origin of a linear mean is a number, or one for each column. It cannot be learned.")
 
-    def _bind(self, encoder: Encoder, registry: Registry, centre: float, spread: float) -> _Mean:
+    def _bind(self, encoder: Encoder, registry: Registry, centre: float, spread: float, doubt: float | None) -> _Mean:
         positions = self._select(encoder)
         for name in ("slope", "origin"):
             if shape_of(getattr(self, name)) not in ((), (len(positions),)):
@@ -81,13 +92,14 @@ class Linear(_Mean):
         origin = np.asarray(0.0 if self.origin is None else self.origin)
         x = encoder.matrix(positions) - origin
         slope_sd = 2.5 * spread / column_spread(x)
-        intercept_sd = np.hypot(2.5 * spread, np.linalg.norm(slope_sd * x.mean(0)))
+        intercept_sd = np.linalg.norm([2.5 * spread, doubt or 0.0, *slope_sd * x.mean(0)])
+        intercept = 0.0 if self.intercept is None and doubt is None else self.intercept
         slope_prior = near(0.0, slope_sd if len(positions) > 1 else slope_sd[0])
         slope = self.slope
         if isinstance(slope, dist.Distribution) and not slope.shape() and len(positions) > 1:
             slope = slope.expand((len(positions),))
         return self._evolve(
-            intercept=registry.add("mean.intercept", self.intercept, "real", near(centre, intercept_sd)),
+            intercept=registry.add("mean.intercept", intercept, "real", near(centre, intercept_sd)),
             slope=registry.add("mean.slope", slope, "real", slope_prior, encoder.names(positions)),
             origin=origin,
             _positions=positions,
@@ -119,14 +131,14 @@ class Function(_Mean):
         [45.0]
     """
 
-    f: Callable[..., Any]
-    parameters: Parameter = parameter("real", vector=True)
+    f: Callable[..., Array]
+    parameters: Parameter = optional_parameter()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_function(self.f, self.parameters, "The mean's f")
 
-    def _bind(self, encoder: Encoder, registry: Registry, centre: float, spread: float) -> _Mean:
+    def _bind(self, encoder: Encoder, registry: Registry, centre: float, spread: float, doubt: float | None) -> _Mean:
         parameters = registry.add("mean.", self.parameters or {}, "real", near(0.0, 1.0))
         return self._evolve(parameters=parameters, _positions=self._select(encoder))
 

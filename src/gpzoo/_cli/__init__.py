@@ -1,18 +1,31 @@
-"""The `gpzoo` command. Each subcommand is imported when it is run, so that `--help` and `list` are quick."""
+"""The `gpzoo` command, which alone spells flags and exit statuses.
 
-import importlib
+Each subcommand is a function whose keywords are the flags that were given. None imports pandas or JAX before it runs,
+so that `--help` and `list` are quick.
+"""
+
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gpzoo import InputError, InputNote, dedicate_process
-from gpzoo._cli import interrupt
+from gpzoo._cli import fit, forecast, interrupt, predict, study
 from gpzoo._cli.arguments import parse
-from gpzoo._cli.output import say, show_warning
+from gpzoo._cli.console import Console
 
 __all__ = ["main"]
+
+_COMMANDS: dict[str, Callable[..., int | None]] = {
+    "list": study.list_zoo,
+    "run": study.run,
+    "report": study.report,
+    "compare": study.compare,
+    "fit": fit.fit,
+    "predict": predict.predict,
+    "forecast": forecast.forecast,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,28 +40,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # The process is the command's own.
         interrupt.answer_ctrl_c()
         dedicate_process()
+    console = Console()
     try:
         try:
-            arguments = parse(argv)
+            command, given, flags = parse(argv)
+            console = Console(flags)
             with warnings.catch_warnings():
-                warnings.showwarning = show_warning
+                warnings.showwarning = console.warn
                 warnings.simplefilter("always", InputNote)
-                name = "run" if arguments.command == "report" else arguments.command
-                module = importlib.import_module(f"gpzoo._cli.{name}")
-                return int(getattr(module, f"{arguments.command}_command")(arguments))
+                return _COMMANDS[command](console, **given) or 0
         finally:
             sys.stdout.flush()
     except InputError as error:
-        spelling = " Here that is --solver inducing:M or hilbert_space:M." if "gz.Inducing" in str(error) else ""
-        spelling += " For a map it is --solver vecchia:30." if "gz.Vecchia" in str(error) else ""
-        say(f"gpzoo: {error}{spelling}")
+        console.say(f"gpzoo: {error}")
         return 2
     except BrokenPipeError:
         _drop_output()
         return 141
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        say(" ".join([f"gpzoo: {place}{error.strerror or error}.", *getattr(error, "__notes__", [])]))
+        console.say(" ".join([f"gpzoo: {place}{error.strerror or error}.", *getattr(error, "__notes__", [])]))
         _drop_output()
         return 1
     except BaseException:

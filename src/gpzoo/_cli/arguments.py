@@ -7,9 +7,10 @@ from typing import Any, NoReturn
 import gpzoo
 from gpzoo import InputError
 
-_READING = ("separator", "decimal", "date_order", "timezone", "encoding", "sheet", "header", "names", "missing", "keep")
-_ROLES = ("text", "number", "time", "fill_missing", "ignore_case")
-SAMPLER_ONLY = ("sampler", "chains", "draws", "warmup", "target_accept")
+_READING = (
+    *("separator", "decimal", "date_order", "timezone", "encoding", "sheet", "header", "names", "missing", "keep"),
+    *("text", "number", "time", "fill_missing", "ignore_case"),
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,28 +36,16 @@ def _probability(text: str) -> float:
     raise argparse.ArgumentTypeError(f'expected a number between 0 and 1, not "{text}"')
 
 
-def _solver(text: str) -> "str | gpzoo.Inducing | gpzoo.HilbertSpace | gpzoo.Vecchia":
-    name, colon, size = text.lower().replace("-", "_").partition(":")
-    if name in ("auto", "dense", "grid", "features", "state_space") and not colon:
-        return name
-    if name in ("inducing", "optimised_inducing") and colon:
-        return gpzoo.Inducing(_at_least(1)(size), optimise=name != "inducing")
-    if name in ("hilbert_space", "vecchia") and colon:
-        return (gpzoo.Vecchia if name == "vecchia" else gpzoo.HilbertSpace)(_at_least(1)(size))
-    raise argparse.ArgumentTypeError(
-        "expected auto, dense, grid, features, state_space, vecchia:M, optimised_inducing:M, inducing:M or "
-        f'hilbert_space:M, not "{text}"'
-    )
-
-
 class _Columns(argparse.Action):
     """Names as `a,b`, as `a b`, or by giving the option again."""
 
-    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+    def __call__(
+        self, parser: object, namespace: argparse.Namespace, values: Any, option_string: object = None
+    ) -> None:
         names = [name.strip() for value in values for name in value.split(",")]
         if not all(names):
             raise argparse.ArgumentError(self, "a name is empty")
-        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *names])
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest, []), *names])
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +61,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--missing", action="append", metavar="VALUE", help='a word or number that means "missing"; may be repeated')
     add("--keep", action="append", metavar="VALUE", help='a value such as NA or -999 that does not mean "missing"')
     add("--text", action=_Columns, nargs="+", metavar="COLUMNS", help="columns to take letter for letter, as labels")
-    add("--ignore-case", action="store_true", default=None, help="take labels that differ only in letter case for one")
+    add("--ignore-case", action="store_true", help="take labels that differ only in letter case for one")
 
 
 def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
@@ -83,16 +72,17 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen from the data)")
     add("--time", metavar="COLUMN", help="the input that is the time (default: dates, or a column named like time)")
     add("--number", action=_Columns, nargs="+", metavar="COLUMNS", help="plain numbers: not the time, or groups")
-    add("--fill-missing", action="store_true", default=None, help="keep rows that lack an input, and fill it")
+    add("--fill-missing", action="store_true", help="keep rows that lack an input, and fill it")
     add("--transform", choices=["log", "none"], help="the scale of y (default: log if a series clearly favours it)")
     add = parser.add_argument_group("inference").add_argument
     add("--latent", choices=["exact", "laplace", "ep", "mcmc"], help="default: the likelihood's own")
     add(
         "--solver",
-        type=_solver,
-        help="an exact one by name, or vecchia:M, inducing:M, optimised_inducing:M or hilbert_space:M",
+        type=lambda name: name.lower().replace("-", "_"),
+        help="an exact one by name, or an approximation: inducing:200, for a map vecchia:30, or else "
+        "optimised_inducing:M or hilbert_space:M",
     )
-    add("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    add("--seed", type=_at_least(0), metavar="N", help="default: 0")
     add("--restarts", type=_at_least(1), metavar="N", help="starting points for the optimiser")
     add("--sampler", choices=["auto", "nuts", "population", "emulator"], help="for full Bayes (default: auto)")
     add("--chains", type=_at_least(1), metavar="N", help="default: 4")
@@ -103,7 +93,7 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_workers(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--jobs", type=_at_least(1), default=1, metavar="N", help="local processes (default: 1)")
+    parser.add_argument("--jobs", type=_at_least(1), metavar="N", help="local processes (default: 1)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="send the fits to a Dask cluster instead")
 
 
@@ -120,9 +110,9 @@ def _add_forecasting(parser: argparse.ArgumentParser) -> None:
     add("--y", required=True, metavar="COLUMN", help="the column to forecast")
     add("--time", metavar="COLUMN", help="the time (default: dates, or a column named like time)")
     add("--series", action=_Columns, nargs="+", metavar="COLUMNS", help="labels that tell series apart, as a,b")
-    add("--ahead", required=True, type=_at_least(1), metavar="N", help="the steps to forecast")
+    add("--ahead", dest="horizon", required=True, type=_at_least(1), metavar="N", help="the steps to forecast")
     add("--freq", metavar="STEP", help="a pandas offset such as B or 15min, or a number (default: the data's own)")
-    add("--prob", type=_probability, default=0.95, metavar="P", help="of the interval (default: 0.95)")
+    add("--prob", type=_probability, metavar="P", help="of the interval (default: 0.95)")
     add("--plot", metavar="FILE", help="draw history, forecast and interval, as PNG, SVG or PDF")
     add("--components", action="store_true", help="add a column for what each term contributes, and plot it")
     _add_workers(parser)
@@ -134,12 +124,16 @@ def _add_forecasting(parser: argparse.ArgumentParser) -> None:
     add("--history", type=_at_least(1), metavar="N", help="fit the latest N rows of each series (default: 3,000)")
     add("--save-model", metavar="PY", help="write a lone series' model to a file that you can edit")
     add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen for each series)")
-    add("--hyper", choices=["bayes", "ml2", "map", "loo"], default="bayes", help="default: bayes")
-    add("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    add("--hyper", choices=["bayes", "ml2", "map", "loo"], help="default: bayes")
+    add("--seed", type=_at_least(0), metavar="N", help="default: 0")
     _add_reading(parser)
 
 
-def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any], list[argparse.Action]]:
+    """Return the command, the arguments that were given to it, and the flags in which it words its advice.
+
+    A flag that is left out is absent from the arguments, so that each default is the library's own.
+    """
     parser = _Parser(
         prog="gpzoo",
         description="Gaussian-process models, fitted by empirical or by full Bayes.",
@@ -149,7 +143,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        description = f"{summary[0].upper()}{summary[1:]}."
+        return commands.add_parser(name, help=summary, description=description, argument_default=argparse.SUPPRESS)
 
     command("list", "list the zoo's models, data sets and experiments")
 
@@ -168,7 +163,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = compare.add_argument_group("folds").add_argument
     add("--split", choices=["forward", "kfold", "stratified"], help="default: forward in time, stratified for classes")
     add("--group", metavar="COLUMN", help="keep rows that share this column's value in one fold")
-    add("--folds", type=_at_least(1), default=5, metavar="N", help="default: 5")
+    add("--folds", type=_at_least(1), metavar="N", help="default: 5")
     add("--horizon", type=_at_least(1), metavar="N", help="time steps that each forward fold forecasts")
     add("--rows", type=_at_least(3), metavar="N", help="use only this many rows: the latest, or a seeded sample")
     add = compare.add_argument_group("baselines (naive forecasts, or the mean and a linear model)").add_argument
@@ -181,11 +176,11 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     fit.add_argument("--out", required=True, metavar="FIT.nc", help="where to save the fit")
 
     predict = command("predict", "predict from a saved fit, as CSV on standard output")
-    predict.add_argument("fit", metavar="FIT.nc")
+    predict.add_argument("saved", metavar="FIT.nc")
     predict.add_argument("file", nargs="?", metavar="FILE", help="a table of inputs")
-    predict.add_argument("--ahead", type=_at_least(1), metavar="N", help="forecast N steps past the last time instead")
+    predict.add_argument("--ahead", dest="horizon", type=_at_least(1), metavar="N", help="or forecast the next N steps")
     predict.add_argument("--freq", metavar="STEP", help="for --ahead: a pandas offset such as B or 15min, or a number")
-    predict.add_argument("--prob", type=_probability, default=0.95, metavar="P", help="of the interval (default: 0.95)")
+    predict.add_argument("--prob", type=_probability, metavar="P", help="of the interval (default: 0.95)")
     predict.add_argument("--component", action="append", metavar="NAMES", help="predict these terms of the kernel: a,b")
     predict.add_argument("--derivative", metavar="COLUMN", help="predict the function's slope along this column")
     predict.add_argument("--model", metavar="PY", help="the model file, if the fit holds a function or class of yours")
@@ -193,18 +188,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     _add_forecasting(command("forecast", "forecast one series or many, as CSV on standard output"))
 
-    return parser.parse_args(argv)
+    given = vars(parser.parse_args(argv))
+    name = given.pop("command")
+    # Advice on a saved fit is followed by fitting again.
+    advising = [predict, fit] if name == "predict" else [commands.choices[name]]
+    return name, given, [action for one in advising for action in one._actions if action.option_strings]
 
 
-def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
-
-
-def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The options of `read_table` that were given."""
-    return _given(arguments, _READING + _ROLES)
-
-
-def fit_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The arguments of `fit` that were given, apart from `hyper`."""
-    return _given(arguments, ("latent", "solver", "seed", "restarts", *SAMPLER_ONLY))
+def take_reading(given: dict[str, Any]) -> dict[str, object]:
+    """Remove the options of `read_table` from a command's arguments, and return them."""
+    return {name: given.pop(name) for name in _READING if name in given}

@@ -1,39 +1,59 @@
 """`gpzoo fit`."""
 
+from __future__ import annotations
+
 import dataclasses
 import warnings
-from argparse import Namespace
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 import gpzoo as gz
-from gpzoo._cli.arguments import SAMPLER_ONLY, fit_settings, reading_options
-from gpzoo._cli.output import say
+from gpzoo._cli.arguments import take_reading
+from gpzoo._cli.console import Console
+from gpzoo._core.wording import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PATIENCE = 5  # minutes of one core
+_SAMPLER_ONLY = ("sampler", "chains", "draws", "warmup", "target_accept")
 _HYPER = {"bayes": "full Bayes", "ml2": "empirical Bayes", "map": "MAP", "loo": "leave-one-out cross-validation"}
 
 
-def fit_command(arguments: Namespace) -> int:
+def fit(
+    console: Console,
+    file: str,
+    y: str,
+    out: str,
+    x: list[str] | None = None,
+    model: str = "auto",
+    transform: str | None = None,
+    **settings: Any,
+) -> None:
     gz.keep_compiled()
-    out = Path(arguments.out)
-    _make_room(out)
-    x, y = gz.read_xy(arguments.file, arguments.y, arguments.x, **reading_options(arguments))
-    say(f'Read {len(y):,} row{"s" * (len(y) > 1)} of "{y.name}" and {x.shape[1]} input{"s" * (x.shape[1] > 1)}.')
-    chosen = _choose_model(arguments, x, y, out.with_name(f"{out.stem}_model.py"))
-    settings = fit_settings(arguments)
-    hyper = _choose_hyper(arguments.hyper, chosen.model, x, y, settings)
-    say(f"Fitting by {_HYPER[hyper]}.")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", gz.FitWarning)  # The fit keeps them, and they are printed with it.
-        fit = chosen.fit(x, y, hyper=hyper, progress=True, **settings)
-    fit.save(out)
-    print(f"{fit}\n\nSaved: {out}", flush=True)
-    if hyper == "ml2" and not fit.sampled:
-        say(fit.advise().message)
-    return 0
+    path = Path(out)
+    _make_room(path)
+    inputs, target = gz.read_xy(file, y, x, **take_reading(settings))
+    console.say(f'Read {counted(len(target), "row")} of "{y}" and {counted(inputs.shape[1], "input")}.')
+    if model == "auto":
+        chosen = gz.suggest(inputs, target, transform)
+        model_file = chosen.save(path.with_name(f"{path.stem}_model.py"))
+        console.say(f"{chosen}\nTo change it, edit {model_file} and pass it with --model.")
+    else:
+        own = gz.zoo.model(model)
+        scale = {None: own.transform, "none": None, "log": "log"}[transform]
+        chosen = gz.Suggestion(dataclasses.replace(own, transform=scale), "", ())
+    hyper = _choose_hyper(console, chosen.model, inputs, target, **settings)
+    console.say(f"Fitting by {_HYPER[hyper]}.")
+    # The fit keeps its warnings, and they are printed with it.
+    with warnings.catch_warnings(action="ignore", category=gz.FitWarning):
+        result = chosen.fit(inputs, target, progress=True, **settings | {"hyper": hyper})
+    result.save(path)
+    console.show(f"{result}\n\nSaved: {path}")
+    for check in result.check_model().query("not passed").itertuples():
+        console.say(f"The model may not suit the data ({check.check}). {check.message}")
+    if hyper == "ml2" and not result.sampled:
+        console.say(result.advise().message)
 
 
 def _make_room(out: Path) -> None:
@@ -58,30 +78,20 @@ def _is_fit(path: Path) -> bool:
     return is_hdf5 and (b"gpzoo_format" in start or len(start) < 256)
 
 
-def _choose_model(arguments: Namespace, x: pd.DataFrame, y: pd.Series, file: Path) -> gz.Suggestion:
-    """The model that was asked for, or else one chosen from the data, explained, and written to `file`."""
-    if arguments.model not in (None, "auto"):
-        model = gz.zoo.model(arguments.model)
-        transform = {None: model.transform, "none": None, "log": "log"}[arguments.transform]
-        return gz.Suggestion(dataclasses.replace(model, transform=transform), "", ())
-    suggestion = gz.suggest(x, y, arguments.transform)
-    say(f"{suggestion}\nTo change it, edit {suggestion.save(file)} and pass it with --model.")
-    return suggestion
-
-
-def _choose_hyper(asked: str | None, model: gz.GP, x: pd.DataFrame, y: pd.Series, settings: dict[str, Any]) -> str:
-    """The method that was asked for, or else full Bayes unless that would be slow. A long wait is announced."""
-    hyper = asked or "bayes"
+def _choose_hyper(
+    console: Console, model: gz.GP, x: pd.DataFrame, y: pd.Series, hyper: str | None = None, **settings: Any
+) -> str:
+    """Return the method that was asked for, or else full Bayes unless that would be slow. A long wait is announced."""
+    is_free = hyper is None and settings.keys().isdisjoint(_SAMPLER_ONLY)
+    hyper = hyper or "bayes"
     minutes = gz.estimate_seconds(model, x, y, hyper=hyper, **settings) / 60
-    if not asked and minutes > _PATIENCE and not any(name in settings for name in SAMPLER_ONLY):
-        say(f"Full Bayes may take {minutes:,.0f} minutes on these data. Ask for it with --hyper bayes.")
-        return _choose_hyper("ml2", model, x, y, settings)
+    if is_free and minutes > _PATIENCE:
+        console.say(f"Full Bayes may take {minutes:,.0f} minutes on these data. Ask for it with --hyper bayes.")
+        hyper = "ml2"
+        minutes = gz.estimate_seconds(model, x, y, hyper=hyper, **settings) / 60
     if minutes > 2 * _PATIENCE:
-        latent = settings.get("latent", model.likelihood.methods[0])
-        needs_dense = latent == "mcmc" or model.likelihood.kind == "classes"
-        quicker = "--latent laplace" if needs_dense else "--solver inducing:200"
-        quicker += ", or for a map or other fine detail --solver vecchia:30" * (latent == "exact")
-        is_quick = isinstance(settings.get("solver"), gz.Inducing | gz.Vecchia)
-        advice = "" if is_quick else f" An approximation is quicker: {quicker}"
-        say(f"This fit may take {minutes:,.0f} minutes.{advice}")
+        console.say(
+            f"This fit may take {minutes:,.0f} minutes. For approximations that are quicker, see --solver and --latent "
+            "in `gpzoo fit --help`."
+        )
     return hyper

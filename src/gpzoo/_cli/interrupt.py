@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import threading
-from typing import Any
 
 STATUS = 130
 _GRACE_SECONDS = 5
@@ -21,7 +20,7 @@ def answer_ctrl_c() -> None:
         signal.signal(signal.SIGINT, _stop)
 
 
-def _stop(*_: Any) -> None:
+def _stop(*_: object) -> None:
     # Every file is written atomically, so leaving at once loses nothing that was finished.
     if pressed.is_set():
         os._exit(STATUS)

@@ -1,7 +1,6 @@
 """One diagnostic of a fit, with its threshold and what to try if it fails."""
 
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,9 @@ class Check:
         return f"Failed check, {self.name}: {self.value:.{digits}g} against {self.threshold:.{digits}g}. {self.advice}"
 
 
-def at_most(name: str, value: Any, threshold: float, advice: str, required: bool = True) -> Check:
+def at_most(name: str, value: float, threshold: float, advice: str, required: bool = True) -> Check:
     return Check(name, float(value), float(threshold), bool(value <= threshold), required, advice)
 
 
-def at_least(name: str, value: Any, threshold: float, advice: str, required: bool = True) -> Check:
+def at_least(name: str, value: float, threshold: float, advice: str, required: bool = True) -> Check:
     return Check(name, float(value), float(threshold), bool(value >= threshold), required, advice)

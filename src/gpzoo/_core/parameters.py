@@ -3,45 +3,81 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from numpyro.distributions import constraints
 
+from gpzoo._core.computed import Computed, is_computed, opened
 from gpzoo._core.errors import InputError, unknown
-from gpzoo._core.nodes import Node, derived, fields, show
+from gpzoo._core.nodes import Declaration, Node, derived, fields, names_with_role, show
 from gpzoo._core.partial_correlations import PartialCorrelations
+from gpzoo._core.types import PyTree
 
 Floats: TypeAlias = NDArray[np.float64]
 Parameter: TypeAlias = Any
 """What a user gives: a number, an array, a prior or None. Inside a formula it is a JAX array."""
-Kind: TypeAlias = Literal["amplitude", "lengthscale", "positive", "weight", "fraction", "exponent", "real"]
+Kind: TypeAlias = Literal[
+    "amplitude", "lengthscale", "positive", "weight", "fraction", "exponent", "correlation", "location", "real"
+]
+_T = TypeVar("_T")
 
 
-class Domain(NamedTuple):
-    """The values that a kind of parameter may take, and the rule to quote when one lies outside them."""
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    """The values that a kind of parameter may take, and what else a fit needs to know of that kind.
+
+    Attributes:
+        lower: The least value, which is itself allowed only with `allows_lower`.
+        upper: The greatest value.
+        rule: What to say of a value outside those.
+        is_amplitude: Whether it is a standard deviation in the units of y.
+        is_lengthscale: Whether it is a distance in the units of x.
+        is_location: Whether it is a place along x, so that its likelihood may have many peaks.
+        is_bounded_by_prior: Whether even a point estimate that ignores the prior must stay within its support.
+    """
 
     lower: float
     upper: float
-    allows_lower: bool
     rule: str
+    allows_lower: bool = False
+    is_amplitude: bool = False
+    is_lengthscale: bool = False
+    is_location: bool = False
+    is_bounded_by_prior: bool = False
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it may be any real number."""
+        return self.lower == -math.inf
+
+    def unitless_prior(self) -> dist.Distribution:
+        """Return the default prior of a parameter that does not depend on the data's scales."""
+        if self.upper < math.inf:
+            return dist.Uniform(float(self.lower), float(self.upper), validate_args=False)
+        return near(0.0, 1.0) if self.is_real else about(1.0)
 
 
-DOMAINS: dict[str, Domain] = {
-    "amplitude": Domain(0, math.inf, True, "it is a standard deviation, so it cannot be negative"),
-    "lengthscale": Domain(0, math.inf, False, "it must be above zero"),
-    "positive": Domain(0, math.inf, False, "it must be above zero"),
-    "weight": Domain(0, math.inf, True, "a negative weight can make the kernel indefinite"),
-    "fraction": Domain(0, 1, False, "it must be above 0 and at most 1"),
-    "exponent": Domain(0, 2, False, "the kernel is positive semidefinite only for an exponent above 0 and at most 2"),
-    "real": Domain(-math.inf, math.inf, False, "it must be finite"),
+DOMAINS: dict[Kind, Domain] = {
+    "amplitude": Domain(
+        0, math.inf, "it is a standard deviation, so it cannot be negative", allows_lower=True, is_amplitude=True
+    ),
+    "lengthscale": Domain(0, math.inf, "it must be above zero", is_lengthscale=True),
+    "positive": Domain(0, math.inf, "it must be above zero"),
+    "weight": Domain(0, math.inf, "a negative weight can make the kernel indefinite", allows_lower=True),
+    "fraction": Domain(0, 1, "it must be above 0 and at most 1"),
+    "exponent": Domain(0, 2, "the kernel is positive semidefinite only for an exponent above 0 and at most 2"),
+    "correlation": Domain(-1, 1, "it must lie between -1 and 1", allows_lower=True, is_bounded_by_prior=True),
+    "location": Domain(-math.inf, math.inf, "it must be finite", is_location=True, is_bounded_by_prior=True),
+    "real": Domain(-math.inf, math.inf, "it must be finite"),
 }
 
 
-def about(median: Any, spread: float = 1.0) -> dist.Distribution:
+def about(median: ArrayLike, spread: float = 1.0) -> dist.Distribution:
     """A prior that says a positive parameter is about this large: log θ ~ Normal(log median, spread²).
 
     Args:
@@ -57,29 +93,34 @@ def about(median: Any, spread: float = 1.0) -> dist.Distribution:
         >>> gz.kernels.Matern(lengthscale=gz.about(50))
         Matern(lengthscale=about(50))
     """
+    if is_computed(median) or is_computed(spread):
+        return dist.LogNormal(jnp.log(jnp.asarray(median)), spread)
     if not np.all(np.asarray(median) > 0) or not spread > 0:
         raise InputError(f"about() needs a median and a spread above zero, not {show(median)} and {spread}.")
     return _unchecked(dist.LogNormal, np.log(np.asarray(median, float)), spread)
 
 
-def near(centre: Any, sd: Any) -> dist.Distribution:
+def near(centre: ArrayLike, sd: ArrayLike) -> dist.Distribution:
     """A normal prior, made without any JAX operation."""
     return _unchecked(dist.Normal, centre, sd)
 
 
-def _unchecked(family: Any, location: Any, scale: Any) -> dist.Distribution:
+def _unchecked(family: type[dist.Distribution], location: ArrayLike, scale: ArrayLike) -> dist.Distribution:
     # NumPy arguments of one shape need no JAX operation, which would compile, and round to 32 bits.
     location, scale = np.broadcast_arrays(np.asarray(location, float), np.asarray(scale, float))
     return family(location.copy(), scale.copy(), validate_args=False)
 
 
-def parameter(kind: Kind = "positive", *, required: bool = False, vector: bool = False, kw_only: bool = False) -> Any:
+def parameter(
+    kind: Kind = "positive", *, required: bool = False, vector: bool = False, kw_only: bool = False
+) -> Declaration:
     """Declare a parameter in a kernel of your own, so that it can be fixed, given a prior, or learned by default.
 
     Args:
         kind: What the parameter is, which sets its valid values and its default prior: "amplitude" (in the units of
             y), "lengthscale" (in the units of x), "positive" (the default), "weight" (zero or more), "fraction" (above
-            0, up to 1), "exponent" (above 0, up to 2) or "real".
+            0, up to 1), "exponent" (above 0, up to 2), "correlation" (from −1 to 1), "location" (a place along x,
+            which is searched across its prior) or "real".
         required: Whether it must be given. By default it may be left out, and is then learned.
         vector: Whether it may have more than one value. By default only a lengthscale may.
         kw_only: Whether it must be passed by keyword. By default it may also be passed by position.
@@ -98,44 +139,83 @@ def parameter(kind: Kind = "positive", *, required: bool = False, vector: bool =
     """
     if kind not in DOMAINS:
         raise unknown("kind of parameter", kind, DOMAINS)
-    metadata = {"role": "traced", "kind": kind, "vector": vector or kind == "lengthscale"}
+    metadata = {"role": "traced", "kind": kind, "vector": vector or DOMAINS[kind].is_lengthscale}
     if required:
         return dataclasses.field(metadata=metadata, kw_only=kw_only)
+    return dataclasses.field(default=None, metadata=metadata, kw_only=kw_only)
+
+
+def optional_parameter(*, kw_only: bool = False) -> Declaration:
+    """Declare a parameter of any shape and sign that is absent, and not learned, when it is left out."""
+    metadata = {"role": "traced", "kind": "real", "vector": True, "optional": True}
     return dataclasses.field(default=None, metadata=metadata, kw_only=kw_only)
 
 
 class Parametric(Node):
     """A node whose `parameter` fields are checked when it is made: a kernel, a mean or a likelihood."""
 
-    _stamp: Any = derived(init=False, role="static")
-    """What any user's code in it computed when it was bound to data. See `gpzoo._runtime.stamps`."""
+    _code_hash: object = derived(init=False, role="static")
+    """What any user's code in it computed when it was bound to data. See `gpzoo._runtime.code_hashes`."""
 
     def __post_init__(self) -> None:
+        if isinstance(getattr(self, "parameters", ()), dict | None):
+            self._open_closures()
         for field in fields(self):
             if "kind" in field.metadata:
                 where = f"{type(self).__name__}'s {field.name}"
                 value = checked(getattr(self, field.name), field.metadata["kind"], where, field.metadata["vector"])
                 self._set(field.name, value)
 
+    def _open_closures(self) -> None:
+        """Make parameters of the computed values that a user's function in it closes over."""
+        for name in names_with_role(type(self), "static"):
+            value = getattr(self, name)
+            function, found = opened(value) if callable(value) else (value, {})
+            if found:
+                self._set(name, function)
+                self._set("parameters", (vars(self)["parameters"] or {}) | found)
 
-def checked(value: Any, kind: str, where: str, vector: bool = True) -> Any:
+    def _kinds(self) -> dict[str, Kind]:
+        """Return the kind of each parameter by its name, apart from optional ones that were left out."""
+        absent = [f.name for f in fields(self) if "optional" in f.metadata and getattr(self, f.name) is None]
+        return {f.name: f.metadata["kind"] for f in fields(self) if "kind" in f.metadata and f.name not in absent}
+
+
+def shape_of(value: Parameter) -> tuple[int, ...]:
+    """The shape of a parameter as the user gave it."""
+    if isinstance(value, dist.Distribution):
+        return tuple(value.shape())
+    return (len(value),) if isinstance(value, tuple) else np.shape(value)
+
+
+def _is_learned(value: Parameter) -> bool:
+    return value is None or isinstance(value, dist.Distribution) or is_computed(value)
+
+
+def checked(value: Parameter, kind: Kind, where: str, vector: bool = True) -> Parameter:
     """A parameter in its stored form: None, a prior, a float, a read-only array, or a tuple or dict of those."""
     domain = DOMAINS[kind]
     if value is None:
         return None
     if isinstance(value, dict) and vector:
         return {key: checked(item, kind, f"{where} {key!r}") for key, item in value.items()}
-    if isinstance(value, list | tuple) and vector and any(v is None or isinstance(v, dist.Distribution) for v in value):
+    if isinstance(value, list | tuple) and vector and any(map(_is_learned, value)):
         return tuple(checked(item, kind, where, vector=False) for item in value)
-    if isinstance(value, dist.Distribution):
+    if is_computed(value):
+        value = Computed(np.shape(value), value)
+    elif isinstance(value, dist.Distribution) and not isinstance(value, Computed):
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+            raise InputError(
+                f"{where} has a prior that depends on a sampled value. Sample it with numpyro.sample, under a name of "
+                "its own, and pass the value."
+            )
         lower, upper = support(value, where) or (domain.lower, domain.upper)
         if np.any(lower < domain.lower) or np.any(upper > domain.upper):
             raise InputError(
                 f"{where} has the prior {show(value)}, which reaches outside {domain.lower:g} to {domain.upper:g}: "
                 f"{domain.rule}. Use a prior within that range, such as LogNormal, Uniform or TruncatedNormal."
             )
-        shape = value.shape()
-    else:
+    elif not isinstance(value, Computed):
         try:
             if isinstance(value, str | bytes | bool):
                 raise TypeError
@@ -148,13 +228,13 @@ def checked(value: Any, kind: str, where: str, vector: bool = True) -> Any:
         if not np.all(above & (value <= domain.upper)):
             raise InputError(f"{where} is {show(value)}: {domain.rule}.")
         value.flags.writeable = False
-        shape, value = value.shape, value if value.ndim else float(value)
-    if shape and not vector:
-        raise InputError(f"{where} must be a single value, but has shape {shape}.")
+        value = value if value.ndim else float(value)
+    if shape_of(value) and not vector:
+        raise InputError(f"{where} must be a single value, but has shape {shape_of(value)}.")
     return value
 
 
-def support(prior: dist.Distribution, where: str = "A parameter") -> tuple[Any, Any] | None:
+def support(prior: dist.Distribution, where: str = "A parameter") -> tuple[Floats, Floats] | None:
     """The bounds of a prior, or None where its support is not a box (a correlation matrix, a simplex)."""
     region = prior.support
     while isinstance(region, constraints.independent):
@@ -174,13 +254,14 @@ def in_64_bits(prior: dist.Distribution) -> dist.Distribution:
 
 
 # Sampling through JAX would compile for up to a second for each family.
-_SAMPLERS: dict[type, Callable[[np.random.Generator, Any, tuple[int, ...]], Any]] = {
+_SAMPLERS: dict[type, Callable[[np.random.Generator, dist.Distribution, tuple[int, ...]], Floats]] = {
     dist.Normal: lambda rng, p, size: rng.normal(p.loc, p.scale, size),
     dist.LogNormal: lambda rng, p, size: rng.lognormal(p.loc, p.scale, size),
     dist.HalfNormal: lambda rng, p, size: np.abs(rng.normal(0, p.scale, size)),
     dist.Uniform: lambda rng, p, size: rng.uniform(p.low, p.high, size),
     dist.Beta: lambda rng, p, size: rng.beta(p.concentration1, p.concentration0, size),
     dist.Gamma: lambda rng, p, size: rng.gamma(p.concentration, 1 / np.asarray(p.rate), size),
+    Computed: lambda rng, p, size: p.draws[np.resize(rng.permutation(len(p.draws)), size[0])],
     PartialCorrelations: lambda rng, p, size: p.draw(rng, size),
 }
 
@@ -212,7 +293,7 @@ class Slot(Node):
     shape: tuple[int, ...] = ()
 
 
-def bind(tree: Any, values: Sequence[Any]) -> Any:
+def bind(tree: PyTree, values: Sequence[Parameter]) -> PyTree:
     """The tree with each slot replaced by its value."""
     return jax.tree.map(
         lambda leaf: values[leaf.index] if isinstance(leaf, Slot) else leaf,
@@ -226,7 +307,7 @@ class Learned:
     """A parameter to be learned."""
 
     name: str
-    kind: str
+    domain: Domain
     prior: dist.Distribution
     default: dist.Distribution
     """The prior that the data's scales suggest. It places the box that an optimiser searches."""
@@ -235,6 +316,10 @@ class Learned:
     """Names for the entries of a vector."""
     keeps_prior: bool = False
     """Whether its prior counts even in a point estimate that ignores the others'."""
+    is_derived: bool = False
+    """Whether a program computes it from its sites, so that it has no place in θ. Without a name it is not reported."""
+    is_dependent: bool = False
+    """Whether it is a program's site whose prior depends on other sites. `prior` then holds only its draws."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -242,8 +327,8 @@ class Learned:
 
     def entries(self) -> list[str]:
         """A name for each scalar in it, as ArviZ writes them."""
-        if not self.shape:
-            return [self.name]
+        if not self.shape or not self.name:
+            return [self.name] if self.name else []
         labels = self.labels or [", ".join(map(str, index)) for index in np.ndindex(self.shape)]
         return [f"{self.name}[{label}]" for label in labels]
 
@@ -255,13 +340,15 @@ class Registry:
         self.learned: list[Learned] = []
         self.choices = dict(choices or {})
 
-    def decide(self, name: str, choose: Callable[[], Any]) -> Any:
+    def decide(self, name: str, choose: Callable[[], _T]) -> _T:
         """The choice of this name: an earlier fit's, or else what `choose` gives, which must be JSON data."""
         if name not in self.choices:
             self.choices[name] = choose()
-        return self.choices[name]
+        return cast(_T, self.choices[name])
 
-    def add(self, name: str, given: Any, kind: str, default: Any, labels: Sequence[str] | None = None) -> Any:
+    def add(
+        self, name: str, given: Parameter, kind: Kind, default: dist.Distribution, labels: Sequence[str] | None = None
+    ) -> Parameter:
         """Return what stands for this parameter in the bound model: its value if it is fixed, or else a slot.
 
         `given` is what the user wrote, `default` the prior to use if that is None, and `labels` names its entries.
@@ -273,28 +360,40 @@ class Registry:
             if default.shape():
                 is_normal = type(default) is dist.Normal
                 defaults = list(map(near, default.loc, default.scale) if is_normal else map(about, typical(default)))
-            return tuple(
-                self.add(f"{name}_{i}", *pair)
-                for i, pair in enumerate(zip(given, [kind] * len(given), defaults, strict=True))
-            )
+            pairs = enumerate(zip(given, defaults, strict=True))
+            return tuple(self.add(f"{name}_{i}", item, kind, prior) for i, (item, prior) in pairs)
         if given is not None and not isinstance(given, dist.Distribution):
             return np.asarray(given, float)
-        if any(other.name == name for other in self.learned):
-            raise InputError(f'Two parameters are called "{name}". Give one of their kernels another name=.')
-        prior = in_64_bits(default if given is None else given)
+        prior = given if isinstance(given, Computed) else in_64_bits(default if given is None else given)
         named = tuple(labels) if labels is not None and prior.shape() == (len(labels),) else None
-        self.learned.append(Learned(name, kind, prior, default, given is None, named))
+        if isinstance(given, Computed) and given.place is not None:
+            return self._use(given.place, name, kind, default, named)
+        if any(other.name == name for other in self.learned):
+            raise InputError(f'Two parameters are called "{name}". Give one of them, or its kernel, another name.')
+        self.learned.append(Learned(name, DOMAINS[kind], prior, default, given is None, named))
         return Slot(len(self.learned) - 1, tuple(prior.shape()))
 
+    def _use(
+        self, place: int, name: str, kind: Kind, default: dist.Distribution, labels: tuple[str, ...] | None
+    ) -> Slot:
+        """Return the slot of one of a program's values, once it is known to suit the parameter of this name."""
+        if place >= len(self.learned):
+            raise InputError(f"{name} was sampled in a program, so it has no value outside it. Pass the whole program.")
+        learned, domain = self.learned[place], DOMAINS[kind]
+        where = f'{name}, which is "{learned.name}",' if learned.name else name
+        if not isinstance(learned.prior, Computed):
+            checked(learned.prior, kind, where)
+        elif ((draws := learned.prior.draws) < domain.lower).any() or (draws > domain.upper).any():
+            worst = draws.min() if draws.min() < domain.lower else draws.max()
+            raise InputError(f"{where} can be {worst:.3g} under the program's priors: {domain.rule}.")
+        if learned.domain.rule == DOMAINS["real"].rule:  # Its first use as more than a number says what it is.
+            learned.domain = dataclasses.replace(domain, is_bounded_by_prior=True)
+            learned.default = learned.default if domain.is_real else default
+        learned.labels = learned.labels or labels
+        return Slot(place, learned.shape)
 
-def unitless_default(kind: str) -> dist.Distribution:
-    """The default prior of a parameter that does not depend on the data's scales."""
-    if kind in ("fraction", "exponent"):
-        return dist.Uniform(0.0, float(DOMAINS[kind].upper), validate_args=False)
-    return near(0.0, 1.0) if kind == "real" else about(1.0)
 
-
-def whole_number(value: Any, where: str, least: int = 1, most: int | None = None) -> int:
+def whole_number(value: object, where: str, least: int = 1, most: int | None = None) -> int:
     """The value as an int, once it is known to be a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{where} must be a whole number of at least {least}, not {value!r}.")
@@ -303,7 +402,7 @@ def whole_number(value: Any, where: str, least: int = 1, most: int | None = None
     return int(value)
 
 
-def require_function(function: Any, parameters: Any, where: str) -> None:
+def require_function(function: object, parameters: object, where: str) -> None:
     """Check a user's function and the dict of its parameters."""
     if not callable(function):
         raise InputError(f"{where} must be a function, not {function!r}.")

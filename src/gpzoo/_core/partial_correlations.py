@@ -5,7 +5,7 @@ Lewandowski, Kurowicka and Joe 2009). Any such numbers between −1 and 1 give a
 none with the factors after the j-th, which leaves no rotation free.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,24 +13,29 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import betaln
+from numpy.typing import NDArray
 from numpyro.distributions import constraints
+
+from gpzoo._core.types import AnyArray, Indices
+
+_Floats: TypeAlias = NDArray[np.float64]
 
 
 class PartialCorrelations(dist.Distribution):  # type: ignore[misc]
     """Independent values ρ with ρ² ~ Beta(a, b). Each has either sign, or is above zero where `low` is 0 and not −1."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "a": constraints.positive,
         "b": constraints.positive,
         "low": constraints.real,
     }
 
-    def __init__(self, a: Any, b: Any, low: Any) -> None:
+    def __init__(self, a: _Floats, b: _Floats, low: _Floats) -> None:
         self.a, self.b, self.low = a, b, low
         super().__init__(batch_shape=np.shape(a), validate_args=False)
 
     @property
-    def support(self) -> Any:
+    def support(self) -> constraints.Constraint:
         return constraints.interval(self.low, np.ones(self.batch_shape))
 
     def log_prob(self, value: Array) -> Array:
@@ -39,11 +44,12 @@ class PartialCorrelations(dist.Distribution):  # type: ignore[misc]
         return jnp.asarray(density - betaln(self.a, self.b) + jnp.log(2 / (1 - self.low)))
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        (first, second), shape = jax.random.split(key), self.shape(sample_shape)
+        first, second = jax.random.split(key)
+        shape = self.shape(sample_shape)
         flipped = jax.random.bernoulli(first, shape=shape) & (self.low < 0)
         return jnp.where(flipped, -1, 1) * jnp.sqrt(jax.random.beta(second, self.a, self.b, shape))
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> _Floats:
         """`sample` in NumPy, which compiles nothing."""
         return np.where((rng.random(shape) < 0.5) & (self.low < 0), -1, 1) * np.sqrt(rng.beta(self.a, self.b, shape))
 
@@ -53,7 +59,7 @@ def is_full(size: int, rank: int) -> bool:
     return rank >= size or rank * (2 * size - rank + 1) >= size * (size - 1)
 
 
-def entries(size: int, rank: int) -> tuple[Any, Any]:
+def entries(size: int, rank: int) -> tuple[Indices, ...]:
     """The factor and the variable of each free number. In a full matrix the factors are the variables themselves."""
     return np.triu_indices(size, 1) if is_full(size, rank) else np.triu_indices(rank, 0, size)
 
@@ -71,9 +77,10 @@ def uniform_prior(size: int, rank: int) -> PartialCorrelations:
     return PartialCorrelations(np.where(last, left / 2, 0.5), np.where(last, 1.0, (left + 1) / 2), last - 1.0)
 
 
-def correlation_root(values: Any, size: int, rank: int) -> Any:
+def correlation_root(values: AnyArray, size: int, rank: int) -> AnyArray:
     """A with AAᵀ the correlation matrix, from NumPy or JAX values along the last axis."""
-    xp, (factor, variable) = values.__array_namespace__(), entries(size, rank)
+    xp = values.__array_namespace__()
+    factor, variable = entries(size, rank)
     places = np.full((size, size if is_full(size, rank) else rank), len(factor))
     places[variable, factor] = np.arange(len(factor))
     partial = xp.concat([values, xp.zeros((*values.shape[:-1], 1))], axis=-1)[..., places]

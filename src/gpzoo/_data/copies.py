@@ -20,7 +20,7 @@ _SLIP = 0.05
 
 
 def originals(x: pd.DataFrame, y: pd.Series, discrete: bool = False) -> NDArray[np.intp]:
-    """For each row, the position of the first row that it is an exact copy of, or else its own position.
+    """Return for each row the position of the first row that it is an exact copy of, or else its own position.
 
     Args:
         x: The inputs. Two missing values count as equal.
@@ -46,9 +46,10 @@ def originals(x: pd.DataFrame, y: pd.Series, discrete: bool = False) -> NDArray[
 
 
 def _copied(values: pd.DataFrame, x: pd.DataFrame, is_number: bool, discrete: bool) -> NDArray[np.bool_]:
-    """Whether the repeats are copies, for each distinct value at each input."""
-    by_input, repeats = values.groupby("input"), np.asarray(values["repeats"])
-    replicates, spread = by_input["repeats"].transform("sum").to_numpy(), by_input["y"].transform("std")
+    """Return whether the repeats are copies, for each distinct value at each input."""
+    by_input = values.groupby("input")
+    repeats, replicates = np.asarray(values["repeats"]), by_input["repeats"].transform("sum").to_numpy()
+    spread = by_input["y"].transform("std")
     is_repeated, is_replicated = repeats > 1, replicates > 1
     if not discrete and not spread.max() > _SLIP * values["y"].drop_duplicates().sort_values().diff().median():
         return is_repeated  # Measurements that never differ would leave no noise at all.
@@ -77,7 +78,7 @@ def _copied(values: pd.DataFrame, x: pd.DataFrame, is_number: bool, discrete: bo
 
 
 def _agreement(values: pd.DataFrame, ties: NDArray[np.intp], reach: float) -> Floats:
-    """The chance that a replicate takes each value, if replicates fall within `reach` of each other.
+    """Return the chance that a replicate takes each value, if replicates fall within `reach` of each other.
 
     It is the share that are equal to it, among the values at other inputs that are as close. `ties` counts the former.
     """
@@ -95,14 +96,15 @@ def _agreement(values: pd.DataFrame, ties: NDArray[np.intp], reach: float) -> Fl
 
 
 def _seen_nearby(values: pd.DataFrame, x: pd.DataFrame) -> NDArray[np.bool_]:
-    """Whether each repeated value is also found at one of the two inputs that are nearest its own."""
+    """Return whether each repeated value is also found at one of the two inputs that are nearest its own."""
     from scipy.spatial import KDTree
 
     inputs = x.iloc[values.groupby("input")["first"].min()]
     ranks = np.column_stack([pd.Series(pd.factorize(column, sort=True)[0]).rank() for _, column in inputs.items()])
     repeated = values[values["repeats"] > 1]
     nearest = KDTree(ranks).query(ranks[repeated["input"]], [2, 3], eps=0.5)[1]
-    known, seen = pd.MultiIndex.from_frame(values[["input", "y"]]), np.zeros(len(values), bool)
+    known = pd.MultiIndex.from_frame(values[["input", "y"]])
+    seen = np.zeros(len(values), bool)
     for other in nearest.T:
         seen[repeated.index] |= pd.MultiIndex.from_arrays([other, repeated["y"]]).isin(known)
     return seen

@@ -1,4 +1,4 @@
-"""Tables and series of polars, Arrow and the other libraries that narwhals knows, as those of pandas."""
+"""Tables of any library that narwhals knows as those of pandas, and what their columns hold."""
 
 from typing import Any
 
@@ -6,10 +6,36 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._core.errors import InputError
+from gpzoo._core.types import Inputs
 
 
-def as_pandas(table: Any) -> Any:
-    """A table or series of any library as that of pandas, with NumPy's types. Anything else is returned as it is."""
+def holds_numbers(column: pd.Series) -> bool:
+    """Return whether the column holds real numbers or booleans."""
+    return column.dtype.kind in "biuf"
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Return whether the column holds dates, with or without a time of day and a zone."""
+    return bool(column.dtype.kind == "M")
+
+
+def holds_durations(column: pd.Series) -> bool:
+    """Return whether the column holds lengths of time."""
+    return bool(column.dtype.kind == "m")
+
+
+def holds_text(column: pd.Series) -> bool:
+    """Return whether the column holds labels or sequences, which is whatever is not a number or a time."""
+    return column.dtype.kind not in "biufMm"
+
+
+def contents(column: pd.Series) -> str:
+    """Return what a message says that the column holds: numbers, dates, durations or text."""
+    return "numbers" if holds_numbers(column) else {"M": "dates", "m": "durations"}.get(column.dtype.kind, "text")
+
+
+def as_pandas(table: Inputs) -> Inputs:
+    """Return a table or series of any library as that of pandas, with NumPy's types, and anything else as it is."""
     if isinstance(table, pd.Index):
         return _index(table)
     if isinstance(table, pd.Series):
@@ -18,10 +44,17 @@ def as_pandas(table: Any) -> Any:
         table = _with_columns(table, [isinstance(dtype, pd.ArrowDtype) for dtype in table.dtypes])
     else:
         return table if isinstance(table, np.ndarray | list | tuple) else _converted(table)
-    return table if (index := _index(table.index)) is table.index else table.set_axis(index)
+    index = _index(table.index)
+    return table if index is table.index else table.set_axis(index)
 
 
-def _converted(table: Any) -> Any:
+def reader_choices(x: Inputs) -> dict[str, Any]:
+    """Return the `time`, `number` and `fill_missing` given to `read_xy` for x, which `fit` and `suggest` honour."""
+    noted = x.attrs if isinstance(x, pd.DataFrame) else {}
+    return {name: noted[name] for name in ("time", "number", "fill_missing") if name in noted}
+
+
+def _converted(table: Inputs) -> Inputs:
     import narwhals as nw  # Those who use only NumPy and pandas need not wait for it.
 
     found = nw.from_native(table, pass_through=True, allow_series=True)

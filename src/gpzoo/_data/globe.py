@@ -1,22 +1,28 @@
 """Longitude and latitude: which columns hold them, and where on the Earth they point."""
 
 import re
-from typing import Any
+from types import ModuleType
+from typing import TypeVar
 
+import jax
 import numpy as np
 import pandas as pd
 
-from gpzoo._core.errors import InputError, listing
-from gpzoo._data.inputs import kind_of, refuse_rows
+from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import listing
+from gpzoo._data.frames import holds_numbers
+from gpzoo._data.inputs import refuse_rows
 
 EARTH_RADIUS = 6371.0088
 """The mean radius, in km."""
 _LONGITUDE = {"lon", "long", "lng", "longitude"}
 _LATITUDE = {"lat", "latitude"}
+_Array = TypeVar("_Array", Floats, jax.Array)
 
 
-def in_space(degrees: Any, xp: Any) -> Any:
-    """Rows of longitude and latitude as points in three dimensions, in km. `xp` is NumPy or `jax.numpy`.
+def in_space(degrees: _Array, xp: ModuleType) -> _Array:
+    """Return rows of longitude and latitude as points in three dimensions, in km. `xp` is NumPy or `jax.numpy`.
 
     Straight distances between such points are chords, under which every radial kernel that is valid in three
     dimensions stays valid. Distances along the surface do not have that property. A latitude beyond a pole gives NaN.
@@ -24,18 +30,19 @@ def in_space(degrees: Any, xp: Any) -> Any:
     longitude, latitude = xp.radians(degrees[:, 0]), xp.radians(degrees[:, 1])
     radius = xp.where(abs(degrees[:, 1]) <= 90, EARTH_RADIUS, np.nan)
     across = radius * xp.cos(latitude)
-    return xp.stack([across * xp.cos(longitude), across * xp.sin(longitude), radius * xp.sin(latitude)], 1)
+    points: _Array = xp.stack([across * xp.cos(longitude), across * xp.sin(longitude), radius * xp.sin(latitude)], 1)
+    return points
 
 
-def _is_named(name: Any, words: set[str]) -> bool:
-    """Whether a word of the name, as in "pickup_lat" or "decimalLatitude", is one of these."""
+def _is_named(name: object, words: set[str]) -> bool:
+    """Return whether a word of the name, as in "pickup_lat" or "decimalLatitude", is one of these."""
     return not words.isdisjoint(re.split(r"[^a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
 
 
 def longitude_first(columns: pd.DataFrame, user: str) -> tuple[int, int]:
-    """Which of the two columns is the longitude and which the latitude: as they are named, or else in that order."""
+    """Return the positions of the longitude and the latitude: as they are named, or else in that order."""
     names = list(columns.columns)
-    if len(set(names)) != 2 or len(names) != 2 or any(kind_of(columns[name]) != "number" for name in names):
+    if len(set(names)) != 2 or len(names) != 2 or not all(holds_numbers(columns[name]) for name in names):
         raise InputError(
             f"{user} has sphere=True, which needs two columns of degrees, but it acts on {listing(names)}. "
             'Choose them, as in columns=["lon", "lat"].'
@@ -50,8 +57,8 @@ def longitude_first(columns: pd.DataFrame, user: str) -> tuple[int, int]:
 
 
 def globe_columns(frame: pd.DataFrame) -> tuple[str, str] | None:
-    """The longitude and the latitude, if just one column is named as each and their values are degrees."""
-    numeric = [name for name in frame.columns if kind_of(frame[name]) == "number"]
+    """Return the longitude and the latitude, if just one column is named as each and their values are degrees."""
+    numeric = [name for name in frame.columns if holds_numbers(frame[name])]
     east, north = ([name for name in numeric if _is_named(name, words)] for words in (_LONGITUDE, _LATITUDE))
     if len(east) != 1 or len(north) != 1 or east == north:
         return None
@@ -59,8 +66,8 @@ def globe_columns(frame: pd.DataFrame) -> tuple[str, str] | None:
 
 
 def plane_columns(frame: pd.DataFrame) -> tuple[str, str] | None:
-    """Two numeric columns that are named as coordinates on a plane, such as x and y, or easting and northing."""
-    names = {re.sub("[^a-z]", "", str(name).lower()): name for name in frame if kind_of(frame[name]) == "number"}
+    """Return two numeric columns that are named as coordinates on a plane, such as x and y, or easting and northing."""
+    names = {re.sub("[^a-z]", "", str(name).lower()): name for name in frame if holds_numbers(frame[name])}
     for first, second in (("easting", "northing"), ("east", "north"), ("x", "y")):
         for form in ("{}", "{}loc", "{}coord", "{}pos", "{}m", "{}km", "utm{}", "coord{}", "pos{}"):
             if form.format(first) in names and form.format(second) in names:
@@ -69,5 +76,5 @@ def plane_columns(frame: pd.DataFrame) -> tuple[str, str] | None:
 
 
 def degrees_east(longitude: float) -> float:
-    """The same longitude, above −180 and at most 180."""
+    """Return the same longitude, above −180 and at most 180."""
     return 180 - (180 - longitude) % 360

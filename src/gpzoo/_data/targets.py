@@ -1,19 +1,22 @@
 """From the user's y to floats."""
 
 import contextlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpzoo._core.errors import InputError, listing
+from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
-from gpzoo._data.frames import as_pandas
+from gpzoo._core.types import Inputs, Targets
+from gpzoo._core.wording import listing
+from gpzoo._data.frames import as_pandas, holds_numbers
 from gpzoo._data.inputs import as_array, refuse_rows
 
 
-def as_series(y: Any, rows: int) -> pd.Series:
-    """A copy of y as a named Series of this length, with no value missing or masked."""
+def as_series(y: Targets, rows: int) -> pd.Series:
+    """Return a copy of y as a named Series of this length, with no value missing or masked."""
     y = as_pandas(y)
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         y = y.iloc[:, 0]
@@ -33,7 +36,7 @@ def as_series(y: Any, rows: int) -> pd.Series:
     return y.infer_objects().rename("y" if y.name is None else str(y.name)).copy()
 
 
-def require_same_order(x: Any, y: Any) -> None:
+def require_same_order(x: Inputs, y: Targets) -> None:
     """Rows are paired by position, which is surely wrong if x and y carry the same labels in another order."""
     if not all(isinstance(side, pd.Series | pd.DataFrame) for side in (x, y)) or x.index.equals(y.index):
         return
@@ -42,8 +45,8 @@ def require_same_order(x: Any, y: Any) -> None:
 
 
 def as_numbers(y: pd.Series) -> Floats:
-    """The values of y as finite floats."""
-    if y.dtype.kind not in "biuf":
+    """Return the values of y as finite floats."""
+    if not holds_numbers(y):
         raise InputError(f"y holds {y.iloc[0]!r}, which is not a real number. For classes use Bernoulli or Softmax.")
     values = y.to_numpy(dtype=float)
     refuse_rows(~np.isfinite(values), "y is infinite", "Drop them.")
@@ -51,7 +54,7 @@ def as_numbers(y: pd.Series) -> Floats:
 
 
 def find_classes(y: pd.Series, binary: bool) -> tuple[Any, ...]:
-    """The labels in order. A lone 0, ±1 or boolean implies its partner."""
+    """Return the labels in order. A lone 0, ±1 or boolean implies its partner."""
     if y.dtype.kind == "f":
         as_numbers(y)
     try:
@@ -65,8 +68,8 @@ def find_classes(y: pd.Series, binary: bool) -> tuple[Any, ...]:
     return classes
 
 
-def as_codes(y: pd.Series, classes: tuple[Any, ...]) -> Floats:
-    """The position of each label of y among the classes."""
+def as_codes(y: pd.Series, classes: tuple[Hashable, ...]) -> Floats:
+    """Return the position of each label of y among the classes."""
     codes = {label: float(code) for code, label in enumerate(classes)}
     values = np.array([codes.get(label, np.nan) for label in y.tolist()])
     refuse_rows(np.isnan(values), "y has a label that training did not", f"The classes are {listing(classes)}.")

@@ -1,16 +1,19 @@
 """Whether a sampler's draws can be trusted. The thresholds are those of Vehtari et al. (2021) and Betancourt (2016)."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from gpzoo._core.checks import Check, at_least, at_most
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import Option
+from gpzoo._inference.samplers.base import Draws
 from gpzoo._inference.samplers.proposal import effective_size
 from gpzoo._inference.samplers.trajectory import MAX_TREE_DEPTH
 
+EFFECTIVE = "effective proposals"
+MENDABLE = ("R-hat", "bulk ESS", "tail ESS", EFFECTIVE, "divergences")
+"""The checks that more or better draws can pass."""
 _TAILS = (0.05, 0.95)
 """The quantiles of the tail ESS, for which Vehtari et al. set its threshold."""
 
@@ -44,7 +47,7 @@ def summary_table(values: Floats, names: list[str], prob: float) -> pd.DataFrame
     return pd.DataFrame(columns, names)
 
 
-def chain_checks(draws: dict[str, Any], names: list[str]) -> list[Check]:
+def chain_checks(draws: Draws, names: list[str]) -> list[Check]:
     """Checks on the hyperparameters `v`, which have these names, and on the function `f` if it was sampled."""
     chains, length = draws["v"].shape[:2]
     values = draws["v"][..., : len(names)]
@@ -57,7 +60,7 @@ def chain_checks(draws: dict[str, Any], names: list[str]) -> list[Check]:
     found = _convergence(values)
     rhat = np.nan_to_num(found["r_hat"], nan=np.inf, posinf=np.inf)
     bulk, tail = (np.where(stuck, 0, np.nan_to_num(found[name])) for name in ("ess_bulk", "ess_tail"))
-    longer = "Take more draws (draws=), or tighten its prior."
+    longer = f"Take more draws ({Option('draws')}), or tighten its prior."
     disagree = f"The chains disagree on {names[rhat.argmax()]}. {longer}"
     checks = [
         Check("R-hat", float(rhat.max()), 1.01, bool(rhat.max() < 1.01), True, disagree),
@@ -65,28 +68,32 @@ def chain_checks(draws: dict[str, Any], names: list[str]) -> list[Check]:
         at_least("tail ESS", tail.min(), 100 * chains, f"The tails of {names[tail.argmin()]} are rough. {longer}"),
     ]
     if chains < 4:
-        checks.append(at_least("chains", chains, 4, "R-hat can miss a problem with fewer. Use chains=4."))
+        checks.append(at_least("chains", chains, 4, f"R-hat can miss a problem with fewer. Use {Option('chains', 4)}."))
     if "energy" in draws:
-        energy, depth = draws["energy"], (draws["tree_depth"] >= MAX_TREE_DEPTH).sum()
-        bfmi = (np.diff(energy) ** 2).mean(1) / energy.var(1)
+        bfmi = (np.diff(draws["energy"]) ** 2).mean(1) / draws["energy"].var(1)
+        depth = (draws["tree_depth"] >= MAX_TREE_DEPTH).sum()
+        shorter = f"Raise {Option('target_accept')} towards 0.99, or tighten the priors."
         checks += [
-            at_most(
-                "divergences", draws["diverging"].sum(), 0, "Raise target_accept towards 0.99, or tighten the priors."
-            ),
+            at_most("divergences", draws["diverging"].sum(), 0, shorter),
             at_least("E-BFMI", bfmi.min(), 0.3, "The posterior has heavy tails. Use priors with lighter ones."),
             at_most("draws at the tree depth's limit", depth, 0, "Sampling was slow. Simplify the kernel.", False),
         ]
     return checks
 
 
-def weight_checks(log_weights: Floats, chains: int) -> list[Check]:
-    """Checks on independent proposals. They see what R-hat can miss: a huge weight that a chain meets at its end."""
-    uneven = 'A few proposals hold most of the weight, so part of the posterior is badly covered. Try sampler="nuts".'
+def weight_checks(log_weights: Floats | None, chains: int) -> list[Check]:
+    """Checks on any independent proposals. They see what R-hat can miss: a huge weight at the end of a chain."""
+    if log_weights is None:
+        return []
+    uneven = (
+        "A few proposals hold most of the weight, so part of the posterior is badly covered. "
+        f"Try {Option('sampler', 'nuts')}."
+    )
     failing = (
         "The marginal likelihood could not be computed close to the posterior, which is therefore cut off there. "
         "Check that the kernel is valid (kernels.check_mercer), or keep the noise from zero with its prior."
     )
     return [
-        at_least("effective proposals", effective_size(log_weights), 100 * chains, uneven),
+        at_least(EFFECTIVE, effective_size(log_weights), 100 * chains, uneven),
         at_most("share of proposals without a value", np.isinf(log_weights).mean(), 0.02, failing),
     ]

@@ -1,20 +1,22 @@
 """Checking Laplace or EP against the exact posterior, by importance sampling (Vehtari et al. 2024)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
-from scipy.special import logsumexp
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import Option
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.latent.softmax import SoftmaxEP
 from gpzoo._inference.latent.whitening import whiten
 from gpzoo._inference.problem import Problem
+from gpzoo._inference.samplers.independence import log_evidence
+from gpzoo._inference.samplers.proposal import effective_size, log_sum, normalised
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.compiling import compiled
 from gpzoo._runtime.memory import require_memory
@@ -33,7 +35,7 @@ class ApproximationCheck:
     message: str
     log_marginal_likelihood: float | None = None
     """The exact value, for a point estimate."""
-    hyperparameters: dict[str, Any] | None = None
+    hyperparameters: dict[str, Floats] | None = None
     """The exact posterior's medians, after sampling."""
     posterior: pd.DataFrame | None = None
     """The exact posterior's mean and sd of each hyperparameter, beside the approximation's."""
@@ -48,12 +50,12 @@ def _log_weights(problem: Problem, theta: Array, sites: Sites, key: Array, block
         shape = (frame.root.shape[1], *sites.mean.shape[1:])
 
         def weight(z: Array, /) -> Array:
-            return jax.numpy.asarray(frame.log_mass + frame.remainder(method.likelihood, problem.rows, z))
+            return jnp.asarray(frame.log_mass + frame.remainder(method.likelihood, problem.rows, z))
 
     def block(index: Array) -> Array:
         return jax.vmap(weight)(jax.random.normal(jax.random.fold_in(jax.random.key(key), index), (_BLOCK, *shape)))
 
-    return jax.numpy.asarray(jax.lax.map(block, blocks).ravel())
+    return jnp.asarray(jax.lax.map(block, blocks).ravel())
 
 
 def _pareto_k(weights: Floats) -> float:
@@ -66,13 +68,15 @@ def _pareto_k(weights: Floats) -> float:
     return k if np.isfinite(k) else np.inf
 
 
-def check(posterior: Posterior, draws: int, seed: int) -> ApproximationCheck:
+def check_approximation(posterior: Posterior, draws: int, seed: int) -> ApproximationCheck:
     setup = posterior.setup
-    if setup.latent not in ("laplace", "ep") or not isinstance(setup.asked, str):
-        raise InputError('Only a fit by latent="laplace" or "ep", on an exact solver, has an approximation to check.')
+    if setup.is_exact or setup.samples_function or setup.is_approximate:
+        methods = f"{Option('latent', 'laplace')} or {Option('latent', 'ep')}"
+        raise InputError(f"Only a fit by {methods}, on an exact solver, has an approximation to check.")
     if not setup.plan.solver.has_weights:
         require_memory(56.0 * setup.n**2, f"Checking the approximation on {setup.n:,} rows", "Check it on a subsample.")
-    chosen, call = posterior.thinned(draws // 2), compiled(_log_weights, posterior.problem)
+    chosen = posterior.thinned(draws // 2)
+    call = compiled(_log_weights, posterior.problem)
     blocks = np.arange(1 if len(posterior) > 1 else -(-draws // _BLOCK))
     keys = np.random.default_rng(seed).integers(2**31, size=len(chosen))
     approximate = posterior.inspect(chosen, lambda found: found.log_evidence)
@@ -80,25 +84,27 @@ def check(posterior: Posterior, draws: int, seed: int) -> ApproximationCheck:
         [call(posterior.theta[i], posterior.sites(i), key, blocks) for i, key in zip(chosen, keys, strict=True)]
     )
     logs = np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf) - approximate[:, None]
-    logs = logsumexp(logs, axis=1) - np.log(_BLOCK) if len(posterior) > 1 else logs[0]
-    weights = np.exp(logs - logsumexp(logs))
-    k, effective = _pareto_k(weights), float(1 / (weights**2).sum())
+    logs = log_sum(logs.T) - np.log(_BLOCK) if len(posterior) > 1 else logs[0]
+    weights = normalised(logs)
+    k = _pareto_k(weights)
+    effective = effective_size(logs)
     limit = min(1 - 1 / np.log10(len(weights)), 0.7)
     name = setup.method.title
     figures = f"Pareto k is {k:.2f} against {limit:.2f}, with {effective:.0f} effective draws"
     if not (k <= limit and effective >= _LEAST_EFFECTIVE):
-        better = 'latent="mcmc"' + ', or the closer latent="ep"' * (setup.latent != "ep")
+        closer = "" if setup.latent == "ep" else f", or the closer {Option('latent', 'ep')}"
         message = (
             f"{figures}: importance sampling cannot vouch for {name} or correct it, as is usual with many rows or a "
-            f"large amplitude. Use {better}."
+            f"large amplitude. Use {Option('latent', 'mcmc')}{closer}."
         )
         return ApproximationCheck(k, effective, False, message)
     if len(posterior) == 1:
-        gap = float(logsumexp(logs) - np.log(len(logs)))
+        gap = log_evidence(logs)[0]
         message = f"{figures}: the exact log marginal likelihood differs from that of {name} by {gap:+.3f}."
         return ApproximationCheck(k, effective, True, message, float(approximate[0] + gap + setup.log_jacobian.sum()))
     values = setup.named(posterior.theta[chosen])
-    flat = np.column_stack([value.reshape(len(chosen), -1) for value in values.values()])
+    entries = pd.DataFrame(setup.entries(posterior.theta[chosen]))
+    flat = entries.to_numpy()
     mean = weights @ flat
     columns = {
         "mean": mean,
@@ -106,7 +112,7 @@ def check(posterior: Posterior, draws: int, seed: int) -> ApproximationCheck:
         "approximate_mean": flat.mean(0),
         "approximate_sd": flat.std(0),
     }
-    table = pd.DataFrame(columns, index=[entry for p in setup.learned for entry in p.entries()])
+    table = pd.DataFrame(columns, index=entries.columns)
     shift = (table["mean"] - table["approximate_mean"]).abs() / table["sd"]
     medians = {
         key: np.quantile(value, 0.5, axis=0, weights=weights, method="inverted_cdf") for key, value in values.items()

@@ -3,13 +3,14 @@
 import os
 import warnings
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from gpzoo._core.errors import FitWarning, InputError, listing
+from gpzoo._core.errors import FitWarning, InputError
+from gpzoo._core.types import Inputs
+from gpzoo._core.wording import listing
 from gpzoo._data.inputs import kind_of
 from gpzoo._fit.result import Fit
 from gpzoo._posterior.averaged import AveragedPrediction
@@ -20,14 +21,14 @@ _NEGLIGIBLE = 1e-12
 """A model with less weight than this is not predicted from."""
 _MATTERS = 0.01
 """A trusted fit's warnings pass to the average only if it has this much weight."""
-_OUTCOMES = {
-    "real": "measurements",
-    "positive": "measurements",
-    "count": "counts",
-    "binary": "classes",
-    "classes": "classes",
-}
-"""What each `kind` of likelihood takes y for. A measurement has a density, which has units, and the others do not."""
+
+
+def log_weight(fit: Fit) -> float | None:
+    """Return the log of a fit's weight in an average, up to a constant, or None if it has no evidence.
+
+    A point estimate has its marginal likelihood, which is a fair weight only beside fits with as many parameters.
+    """
+    return fit.log_evidence if fit.sampled else fit.log_marginal_likelihood
 
 
 class Average:
@@ -43,7 +44,7 @@ class Average:
 
     def __init__(self, fits: Mapping[str, Fit]) -> None:
         self.fits: dict[str, Fit] = dict(fits)
-        self.log_evidence: pd.Series = pd.Series({n: fit.log_evidence for n, fit in fits.items()}, name="log_evidence")
+        self.log_evidence: pd.Series = pd.Series({n: log_weight(fit) for n, fit in fits.items()}, name="log_evidence")
         self.weights: pd.Series = pd.Series(softmax(self.log_evidence.to_numpy()), list(fits), name="weight")
         self.trusted: bool = all(fit.trusted for fit in fits.values())
         messages = [
@@ -57,7 +58,7 @@ class Average:
         self.warnings: tuple[str, ...] = tuple(messages)
 
     def predict(
-        self, x: Any, draws: int | None = None, *, component: Components = None, derivative: str | int | None = None
+        self, x: Inputs, draws: int | None = None, *, component: Components = None, derivative: str | int | None = None
     ) -> Prediction:
         """Return the mixture of the fits' predictions, by their weights.
 
@@ -157,7 +158,7 @@ def _require_comparable(name: str, fit: Fit, other_name: str, other: Fit) -> Non
             'Fit both to the same rows, with any exact copies dropped, and use GP(transform="log") in place of taking '
             "logs yourself."
         )
-    outcomes = [_OUTCOMES[f.model.likelihood.kind] for f in (fit, other)]
+    outcomes = [f.model.likelihood._outcome.noun for f in (fit, other)]
     if outcomes[0] != outcomes[1]:
         raise InputError(
             f'"{name}" takes y for {outcomes[0]} and "{other_name}" for {outcomes[1]}, so their evidences cannot be '

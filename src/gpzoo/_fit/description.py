@@ -1,5 +1,6 @@
 """A model as plain data, and back. Rebuilding one runs no stored code: only classes listed here are ever made."""
 
+import dataclasses
 import inspect
 import json
 from typing import Any
@@ -15,52 +16,20 @@ from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import fields
 from gpzoo._core.parameters import Parametric
 from gpzoo._fit.gp import GP
-from gpzoo._inference.solvers import HilbertSpace, Inducing, Vecchia
+from gpzoo._inference.solvers.base import Approximation
+from gpzoo._model.model_file import numpyro_arguments
 
-TAGS: dict[str, Any] = {
-    "kernels.Categorical": kernels.Categorical,
-    "kernels.Constant": kernels.Constant,
-    "kernels.Coregion": kernels.Coregion,
-    "kernels.Exp": kernels.Exp,
-    "kernels.Features": kernels.Features,
-    "kernels.GammaExponential": kernels.GammaExponential,
-    "kernels.Linear": kernels.Linear,
-    "kernels.Matern": kernels.Matern,
-    "kernels.Modulated": kernels.Modulated,
-    "kernels.Periodic": kernels.Periodic,
-    "kernels.Polynomial": kernels.Polynomial,
-    "kernels.PolynomialOf": kernels.PolynomialOf,
-    "kernels.Precomputed": kernels.Precomputed,
-    "kernels.Product": kernels.Product,
-    "kernels.RationalQuadratic": kernels.RationalQuadratic,
-    "kernels.Scaled": kernels.Scaled,
-    "kernels.Spectrum": kernels.Spectrum,
-    "kernels.SquaredExponential": kernels.SquaredExponential,
-    "kernels.Substring": kernels.Substring,
-    "kernels.Sum": kernels.Sum,
-    "kernels.White": kernels.White,
-    "likelihoods.Bernoulli": likelihoods.Bernoulli,
-    "likelihoods.Binomial": likelihoods.Binomial,
-    "likelihoods.Exponential": likelihoods.Exponential,
-    "likelihoods.ExponentialFamily": likelihoods.ExponentialFamily,
-    "likelihoods.Gamma": likelihoods.Gamma,
-    "likelihoods.Gaussian": likelihoods.Gaussian,
-    "likelihoods.Heteroscedastic": likelihoods.Heteroscedastic,
-    "likelihoods.NegativeBinomial": likelihoods.NegativeBinomial,
-    "likelihoods.Poisson": likelihoods.Poisson,
-    "likelihoods.Softmax": likelihoods.Softmax,
-    "likelihoods.StudentT": likelihoods.StudentT,
-    "means.Function": means.Function,
-    "means.Linear": means.Linear,
-    "bases.gaussian": bases.gaussian,
-    "bases.polynomial": bases.polynomial,
-    "bases.sigmoid": bases.sigmoid,
-    "GP": GP,
-    "Inducing": Inducing,
-    "HilbertSpace": HilbertSpace,
-    "Vecchia": Vecchia,
-}
-"""The name under which a file stores each class. A class may move or be renamed, but its tag never changes."""
+TAGS: dict[str, Any] = (
+    {
+        f"{module.__name__.removeprefix('gpzoo.')}.{name}": item
+        for module in (kernels, likelihoods, means, bases)
+        for name, item in vars(module).items()
+        if name in module.__all__ and isinstance(item, type) and dataclasses.is_dataclass(item)
+    }
+    | {"GP": GP}
+    | {item.__name__: item for item in Approximation.__subclasses__()}
+)
+"""The name under which a file stores each class: its public one, which therefore never changes."""
 _NUMPYRO: dict[str, Any] = {
     f"numpyro.{name}": item
     for module, base in (
@@ -109,13 +78,8 @@ def holds_code(description: Any) -> bool:
 
 def _describe_numpyro(value: Any, name: str) -> Any:
     """NumPyro's objects keep their constructor's arguments as attributes, nearly always under the same names."""
-    renamed = {"base_distribution": "base_dist"}
-    wanted = [p for p in inspect.signature(type(value)).parameters if p != "validate_args"]
     try:
-        described = {"class": name, "arguments": {p: describe(getattr(value, renamed.get(p, p))) for p in wanted}}
-        if isinstance(value, dist.MultivariateNormal | dist.Wishart):  # These take just one form of their matrix.
-            keep = ("loc", "concentration", "scale_tril")
-            described["arguments"] = {p: describe(getattr(value, p)) for p in keep if p in wanted}
+        described = {"class": name, "arguments": {p: describe(item) for p, item in numpyro_arguments(value).items()}}
         if type(value) not in (dist.Normal, dist.LogNormal):
             rebuild(described)
     except (AttributeError, TypeError, ValueError, AssertionError):
@@ -130,7 +94,7 @@ def rebuild(data: Any) -> Any:
     if not isinstance(data, dict):
         return data
     if "code" in data:
-        raise HoldsCode(data["code"])
+        raise HoldsCode("program" if "program" in data.get("arguments", ()) else f'"{data["code"]}"')
     if "dict" in data:
         return {key: rebuild(item) for key, item in data["dict"].items()}
     if "gram" in data:

@@ -1,20 +1,24 @@
 """`gz.fit`: from a model and data to a `Fit`."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from numpy.typing import ArrayLike
+
+from gpzoo._core.types import Inputs, Targets
 from gpzoo._fit.gp import GP
+from gpzoo._fit.program import Model, as_model
 from gpzoo._fit.result import Fit, announced
+from gpzoo._fit.reuse import Reuse
 from gpzoo._fit.settings import Settings, check_settings
 from gpzoo._fit.steps import run_steps
-from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.choice import SolverChoice
+from gpzoo._model.training import training_set
 
 
 def fit(
-    model: GP,
-    x: Any,
-    y: Any,
+    model: Model,
+    x: Inputs,
+    y: Targets,
     latent: str | None = None,
     hyper: str = "bayes",
     solver: SolverChoice = "auto",
@@ -24,7 +28,7 @@ def fit(
     warmup: int | None = None,
     target_accept: float | None = None,
     restarts: int | None = None,
-    init: Mapping[str, Any] | None = None,
+    init: Mapping[str, ArrayLike] | None = None,
     *,
     mend: bool | None = None,
     progress: bool = False,
@@ -33,16 +37,20 @@ def fit(
     """Fit a Gaussian process to data, by default with full Bayes for its hyperparameters.
 
     Args:
-        model: The `GP` to fit.
+        model: The `GP` to fit, or a program: a function of no arguments that calls `numpyro.sample` and
+            `numpyro.deterministic`, and returns a `GP` built from those values. Its sites are hyperparameters under
+            their own names, beside any that the `GP` leaves out.
         x: The inputs, with one row for each observation: an array, a Series or a DataFrame of numbers, dates and text.
         y: The observations, one for each row of x: numbers, or labels if the likelihood is for classes.
         latent: How the function is inferred: "exact", "laplace", "ep" or "mcmc". By default it is the first of the
-            likelihood's `methods`.
+            likelihood's `methods`, or the next if that is "mcmc" and there are over 400 rows or another solver.
         hyper: How the hyperparameters are inferred. "bayes", the default, draws from their posterior. The others
             find one value: "ml2" (empirical Bayes) maximises the marginal likelihood, "map" that times the prior, and
-            "loo" the leave-one-out predictive density.
+            "loo" the leave-one-out predictive density. In a hierarchical program "ml2" and "loo" ignore the priors too,
+            so they pool nothing, and "map" is the mode of the non-centred form.
         solver: The linear algebra. "auto", the default, picks the cheapest exact one of "dense", "grid", "features"
             and "state_space". `Vecchia(m)`, `Inducing(m)` and `HilbertSpace(m)` are approximations for large data.
+            As text they are "vecchia:30" and the like.
         seed: The seed of every random choice, 0 by default. One seed gives one result on one machine.
         chains: The number of Markov chains, 4 by default and 1,000 at most.
         draws: The draws kept from each chain, 500 by default and a million at most.
@@ -73,5 +81,10 @@ def fit(
     settings = Settings(
         latent, hyper, solver, seed, chains, draws, warmup, target_accept, restarts, init, mend, progress, sampler
     )
-    setup = Setup(model, x, y, check_settings(model, **vars(settings)), hyper)
-    return announced(Fit(*run_steps(setup, settings)))
+    return announced(fit_with(as_model(model), x, y, settings))
+
+
+def fit_with(model: GP, x: Inputs, y: Targets, settings: Settings, reuse: Reuse | None = None) -> Fit:
+    """Return the fit under these settings. It keeps its warnings, and they are not issued."""
+    check_settings(model, **vars(settings))
+    return Fit(*run_steps(training_set(model, x, y), settings, reuse))

@@ -3,8 +3,10 @@
 from typing import Any
 
 from gpzoo._core.parameters import Floats
-from gpzoo._interop.numpyro_model import NumPyroGP, joint_model, prior_model
+from gpzoo._interop.numpyro_model import NumPyroGP
+from gpzoo._interop.numpyro_setup import Recipe
 from gpzoo._model.declaration import Declaration
+from gpzoo._model.model_file import model_file
 from gpzoo._posterior.prior import sample_functions
 
 
@@ -37,6 +39,21 @@ class GP(Declaration):
         [1.5]
     """
 
+    def to_source(self) -> str:
+        """Return the text of a Python file that defines this very model, to edit, and to load with `zoo.model`.
+
+        Each term of the kernel's sum gets a variable, and numbers keep all their digits. A model that holds a function
+        or a class of your own is refused, since its source is not known.
+
+        Example:
+            >>> import gpzoo as gz
+            >>> trend = gz.kernels.Matern(lengthscale=gz.about(50), name="trend")
+            >>> print(*gz.GP(trend, transform="log").to_source().splitlines()[-3::2], sep="\\n")
+            trend = k.Matern(lengthscale=about(50), name="trend")
+            model = gz.GP(trend, lk.Gaussian(), transform="log")
+        """
+        return model_file(self, "A Gaussian-process model.")
+
     def sample_prior(self, x: Any, n: int = 1, seed: int = 0) -> Floats:
         """Draw functions from the prior, to see what the model expects before it meets any y.
 
@@ -64,6 +81,11 @@ class GP(Declaration):
         values are the deterministic site `f`. Otherwise it is integrated out, and the density has first derivatives
         only.
 
+        It may be called inside a larger model, whose sampled values may then be its parameters, its x and its y. Those
+        are recorded as deterministic sites for `predict`, x and y only up to 10,000 values. Where JAX traces x or y, no
+        default can be taken from them, and exact copies of rows all count. A traced x needs the dense solver, features
+        or `HilbertSpace`.
+
         Args:
             x: The training inputs, as for `gpzoo.fit`.
             y: The training targets, one for each row of x.
@@ -83,15 +105,19 @@ class GP(Declaration):
             >>> list(sites)
             ['noise', 'y']
         """
-        return joint_model(self, x, y, latent, solver)
+        return NumPyroGP(Recipe(self, x, y, latent, solver))
 
-    def as_numpyro_prior(self, x: Any) -> NumPyroGP:
+    def as_numpyro_prior(self, x: Any, solver: Any = None) -> NumPyroGP:
         """Turn the prior over f into a part of a larger NumPyro model. The likelihood is left out.
 
-        Call `numpyro.enable_x64()` first. Default priors take f to have a mean of 0 and an sd of 1.
+        Call `numpyro.enable_x64()` first. Default priors take f to have a mean of 0 and an sd of 1. It may be called
+        inside the larger model, whose sampled values may then be its parameters and its x.
 
         Args:
             x: The inputs at which f is needed.
+            solver: `HilbertSpace(m)`, or "features" for a kernel with finitely many, to draw the weights of features,
+                at a cost in proportion to the rows. `f` is then a site only up to 10,000 rows. By default f is drawn
+                exactly, at the cube of their number.
 
         Returns:
             A function of no arguments, to call inside a NumPyro model. It samples the parameters of the kernel and the
@@ -105,4 +131,4 @@ class GP(Declaration):
             >>> f.shape
             (2,)
         """
-        return prior_model(self, x)
+        return NumPyroGP(Recipe(self, x, None, None, solver))

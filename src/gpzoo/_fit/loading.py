@@ -2,22 +2,25 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpzoo._core.errors import InputError
 from gpzoo._fit.average import Average
-from gpzoo._fit.gp import GP
+from gpzoo._fit.program import Model, as_model
 from gpzoo._fit.result import Fit
-from gpzoo._fit.scales import LOG_GROUP, with_log_scale
+from gpzoo._fit.scales import LOG_GROUP, TwoScales
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
-def load(path: str | os.PathLike[str], model: GP | Mapping[str, GP] | None = None) -> Any:
+def load(path: str | os.PathLike[str], model: Model | Mapping[str, Model] | None = None) -> Any:
     """Open a saved fit, or a saved average of fits. No stored code is run.
 
     Args:
         path: A file that `Fit.save` or `gpzoo fit` wrote, in this or any earlier version.
-        model: The model that was fitted. It is needed only if it holds a function or a class of your own. For an
-            average, give such models by name.
+        model: The model that was fitted. It is needed only if it is a program, or holds a function or a class of your
+            own. For an average, give such models by name.
 
     Returns:
         The `Fit`, or the average.
@@ -32,10 +35,10 @@ def load(path: str | os.PathLike[str], model: GP | Mapping[str, GP] | None = Non
     """
     from gpzoo._fit.storage import members, read, restore  # A fit that is never saved need not wait for xarray.
 
-    def restored(tree: Any, model: GP | None) -> Fit:
+    def restored(tree: "xr.DataTree", model: Model | None) -> Fit:
         if LOG_GROUP not in tree.children:
-            return Fit(*restore(tree, model, path))
-        return with_log_scale(restored(tree.drop_nodes(LOG_GROUP), model), restored(tree[LOG_GROUP], None))
+            return Fit(*restore(tree, model and as_model(model), path))
+        return TwoScales(restored(tree.drop_nodes(LOG_GROUP), model), restored(tree.children[LOG_GROUP], None))
 
     tree = read(path)
     if (parts := members(tree)) is None:

@@ -5,34 +5,41 @@ import functools
 import html
 import os
 import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
+from numpy.typing import ArrayLike
+from numpyro.distributions import Distribution
 
 from gpzoo._core.checks import Check
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
+from gpzoo._core.types import Inputs, Targets
+from gpzoo._core.wording import Option
 from gpzoo._data.targets import as_series, require_same_order
-from gpzoo._diagnostics import advice, importance, leave_one_out
+from gpzoo._diagnostics import advice, leave_one_out
 from gpzoo._diagnostics.chains import summary_table
 from gpzoo._diagnostics.checked_prediction import checked_prediction
+from gpzoo._diagnostics.importance import ApproximationCheck, check_approximation
 from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
-from gpzoo._fit.reuse import Guide, Reuse
+from gpzoo._fit.reuse import Reuse, WarmStart
 from gpzoo._fit.sampling import evidence_afterwards
 from gpzoo._fit.settings import Settings
 from gpzoo._fit.steps import run_steps
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.problem import TIGHT, Problem
-from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import draw_theta
 from gpzoo._model.filled_rows import components_of_filling, notes_on_filling
+from gpzoo._model.training import training_set
 from gpzoo._posterior import prior
 from gpzoo._posterior.correlations import correlation_table
 from gpzoo._posterior.draws import Posterior
+from gpzoo._posterior.effects import total_sobol
 from gpzoo._posterior.mixtures import sample_count
 from gpzoo._posterior.parts import Components
 from gpzoo._posterior.prediction import Prediction
@@ -95,13 +102,10 @@ class Fit:
         self.hyper: str = setup.hyper
         self.solver: str = setup.plan.solver.name
         self.solver_reason: str = record.solver_reason
-        self.approximate: bool = not isinstance(setup.asked, str)
+        self.approximate: bool = setup.is_approximate
         self.sampled: bool = len(posterior) > 1
         self.sampler: str | None = record.sampler
         self.sampler_reason: str | None = record.sampler_reason
-        if self.sampled and record.sampler is None:
-            self.sampler = "joint" if self.latent == "mcmc" else "nuts"
-            self.sampler_reason = "it was the only one when this fit was saved"
         self.backend: str | None = record.backend
         self.jitter: float = record.jitter
         self.log_marginal_likelihood: float | None = record.log_marginal_likelihood
@@ -123,7 +127,7 @@ class Fit:
 
     @property
     def trusted(self) -> bool:
-        """Whether every required check passed."""
+        """Whether every required check of the computation passed. Whether the model suits is for `check_model`."""
         return all(check.passed for check in self.checks if check.required)
 
     @property
@@ -133,9 +137,9 @@ class Fit:
         return {name: value if value.ndim else float(value) for name, value in medians.items()}
 
     @property
-    def priors(self) -> dict[str, Any]:
-        """Each learned parameter's prior, the defaults included."""
-        return {parameter.name: parameter.prior for parameter in self._setup.learned}
+    def priors(self) -> dict[str, Distribution]:
+        """Each learned parameter's prior, the defaults included, unless a program makes it depend on other sites."""
+        return dict(self._setup.choices().priors)
 
     @property
     def optima(self) -> pd.DataFrame:
@@ -149,12 +153,12 @@ class Fit:
 
     @functools.cached_property
     def _evidence(self) -> tuple[float, float] | None:
-        if self._record.evidence or self.latent == "mcmc":
+        if self._record.evidence or self._setup.samples_function:
             return self._record.evidence
         if not self._setup.learned:
             return cast(float, self.log_marginal_likelihood), 0.0
         self._setup.require_unchanged()
-        return evidence_afterwards(self._posterior, self._guide()) if self.sampled else None
+        return evidence_afterwards(self._posterior, self._warm_start()) if self.sampled else None
 
     @property
     def log_evidence(self) -> float | None:
@@ -170,17 +174,17 @@ class Fit:
         """The Monte Carlo standard error of `log_evidence`."""
         return self._evidence[1] if self._evidence else None
 
-    def _guide(self, draws: int = 1000) -> Guide:
+    def _warm_start(self, draws: int = 1000) -> WarmStart:
         setup, theta = self._setup, self._posterior.theta
-        names = [entry for parameter in setup.learned for entry in parameter.entries()]
+        names = [entry for parameter in setup.free for entry in parameter.entries()]
         optima = [
             setup.theta({name: row[name] for name in names}, theta[0])
             for row in self._record.optima
             if row.get("mass", 1) > 1e-3
         ]
-        return Guide(setup.entry_names(), np.array(optima[:4]), theta[self._posterior.thinned(draws)])
+        return WarmStart(setup.entry_names(), np.array(optima[:4]), theta[self._posterior.thinned(draws)])
 
-    def update(self, x: Any, y: Any) -> "Fit":
+    def update(self, x: Inputs, y: Targets) -> "Fit":
         """Return a new fit to this fit's rows and these, under the same priors, the same mean and the same settings.
 
         It agrees with a fresh fit of that model to all the rows, but starts from what this one found.
@@ -195,21 +199,15 @@ class Fit:
         frame = old.encoder.align(x).reindex(columns=old.frame.columns)
         series = as_series(y, len(frame)).rename(old.series.name)
         numbered = not isinstance(x, pd.DataFrame | pd.Series)
-        rows = pd.concat([old.frame, frame], ignore_index=numbered), pd.concat([old.series, series]).to_numpy()
+        inputs = pd.concat([old.frame, frame], ignore_index=numbered)
+        targets = pd.Series(pd.concat([old.series, series]).to_numpy(), inputs.index, name=series.name)
         # The new rows may not suit the old exact solver, and every exact solver gives the same answer.
         settings = Settings(self.latent, self.hyper, old.asked if self.approximate else "auto", **self._record.settings)
-        setup = Setup(
-            self.model,
-            rows[0],
-            pd.Series(rows[1], rows[0].index, name=series.name),
-            self.latent,
-            self.hyper,
-            precedent=old.precedent(),
-        )
-        return announced(Fit(*run_steps(setup, settings, Reuse(self._guide()))))
+        training = training_set(self.model, inputs, targets, old.choices())
+        return announced(Fit(*run_steps(training, settings, Reuse(self._warm_start()))))
 
     def predict(
-        self, x: Any, component: Components = None, draws: int | None = None, *, derivative: str | int | None = None
+        self, x: Inputs, component: Components = None, draws: int | None = None, *, derivative: str | int | None = None
     ) -> Prediction:
         """Predict at new inputs: the observations, some terms of the function, or its slope.
 
@@ -259,7 +257,7 @@ class Fit:
         setup, rng = self._setup, np.random.default_rng(whole_number(seed, "seed", 0))
         theta = draw_theta(setup.learned, setup.layout, rng, sample_count(n, setup.n))
         f = prior.draw_functions(setup.bound, theta, rng)
-        return prior.draw_data(setup.bound, theta, f, setup.extra, self.model.transform, rng)
+        return prior.draw_data(setup.bound, theta, f, setup.known, self.model.transform, rng)
 
     def advise(self) -> advice.Advice:
         """Say whether full Bayes is likely to change this empirical-Bayes fit's predictions, without sampling.
@@ -272,7 +270,52 @@ class Fit:
         """
         return advice.advise(self._posterior)
 
-    def check_approximation(self, draws: int = 4000, seed: int = 0) -> importance.ApproximationCheck:
+    def check_model(self, seed: int = 0) -> pd.DataFrame:
+        """Say whether the model suits the data, from its leave-one-out residuals. `trusted` says nothing of that.
+
+        The checks are of calibration, heavy tails, changing noise, structure in time, structure in a column, and too
+        many zeros. Those that do not apply to the likelihood or the inputs are left out, and under 10 rows all are.
+        A model that is right fails any of them less than one time in ten.
+
+        Args:
+            seed: The seed that spreads a discrete y over its step of the distribution function, 0 by default.
+
+        Returns:
+            A table with a row for each `check`: whether it `passed`, a `message` that names what to try if it did not,
+            and its `p_value`. A misfit that is significant, but too small to matter, passes.
+
+        Example:
+            >>> import gpzoo as gz, numpy as np
+            >>> x = np.linspace(0, 1, 50)
+            >>> y = np.random.default_rng(0).normal(size=50) + 20 * (x == 1)
+            >>> checks = gz.fit(gz.GP(gz.kernels.Constant(1.0)), x, y, hyper="ml2").check_model()
+            >>> checks.set_index("check").message["heavy tails"].endswith("use lk.StudentT().")
+            True
+        """
+        from gpzoo._diagnostics.criticism import check_model  # A fit need not wait for scipy.stats.
+
+        return check_model(self._posterior, whole_number(seed, "seed", 0))
+
+    def importance(self, seed: int = 0) -> pd.Series:
+        """Return how much each column matters: its total Sobol index, for the posterior mean of the function f.
+
+        That is the share of the mean's variance in which the column has a part, alone or with others, when each column
+        is drawn independently from its training values. An interaction counts for every column in it, so the shares may
+        add up to more than 1. Where columns are strongly correlated, such rows lie far from the data.
+
+        Args:
+            seed: The seed of the rows that are drawn, 0 by default. The shares are right to about 0.01.
+
+        Example:
+            >>> import gpzoo as gz, pandas as pd
+            >>> x = pd.DataFrame({"a": [0.0, 0.0, 1.0, 1.0], "b": [0.0, 1.0, 0.0, 1.0]})
+            >>> model = gz.GP(gz.kernels.Linear(10.0), gz.likelihoods.Gaussian(0.01), mean=0)
+            >>> gz.fit(model, x, 2 * x.a + x.b).importance().round(2).to_dict()
+            {'a': 0.8, 'b': 0.2}
+        """
+        return total_sobol(self._posterior, whole_number(seed, "seed", 0))
+
+    def check_approximation(self, draws: int = 4000, seed: int = 0) -> ApproximationCheck:
         """Check Laplace or EP against the exact posterior by importance sampling, and correct it if Pareto k allows.
 
         Args:
@@ -283,9 +326,9 @@ class Fit:
             A result with `pareto_k`, `effective_draws`, `reliable` and a `message`. If it is reliable, it has the exact
             `log_marginal_likelihood` of a point estimate, or else the corrected `hyperparameters` and `posterior`.
         """
-        return importance.check(self._posterior, whole_number(draws, "draws", 200, most=10**7), seed)
+        return check_approximation(self._posterior, whole_number(draws, "draws", 200, most=10**7), seed)
 
-    def log_marginal_likelihood_at(self, values: dict[str, Any]) -> float:
+    def log_marginal_likelihood_at(self, values: Mapping[str, ArrayLike]) -> float:
         """Return log p(y | θ) at other values of the hyperparameters, or NaN where it cannot be computed.
 
         Args:
@@ -300,7 +343,7 @@ class Fit:
         """The posterior mean and covariance of the features' weights, over all draws. It needs the feature solver.
 
         Returns:
-            The pair `mean, covariance` of arrays. It also has their `names`, and `to_frame()` for a table.
+            A result with the arrays `mean` and `covariance`, the weights' `names`, and `to_frame()` for a table.
 
         Example:
             >>> import gpzoo as gz
@@ -310,7 +353,9 @@ class Fit:
             linear[x]   2.0  0.447
         """
         if not self._setup.plan.solver.has_weights:
-            raise InputError(f'Weights belong to solver="features", and this fit used "{self.solver}". Ask for it.')
+            raise InputError(
+                f"Weights belong to {Option('solver', 'features')}, and this fit used the {self.solver} solver."
+            )
         return weights_of(self._posterior)
 
     def correlations(self, prob: float = 0.95) -> pd.DataFrame:
@@ -377,17 +422,14 @@ class Fit:
             prob: The probability of the credible interval, 0.95 by default.
         """
         setup, posterior = self._setup, self._posterior
-        names = [entry for parameter in setup.learned for entry in parameter.entries()]
+        entries = setup.entries(posterior.theta)
+        names, draws = list(entries), np.reshape(list(entries.values()), (len(entries), len(posterior)))
         if not self.sampled or (names and self.hyper != "bayes"):
-            return pd.DataFrame(
-                {"estimate": np.concatenate([[], *map(np.ravel, self.hyperparameters.values())])}, names
-            )
-        values = posterior.values(slice(None))
+            return pd.DataFrame({"estimate": np.median(draws, axis=1)}, names)
         if posterior.functions and not names:
-            values, classes = [posterior.functions.mean], [f", {label}" for label in setup.classes]
+            draws, classes = posterior.functions.mean.reshape(len(posterior), -1).T, [f", {c}" for c in setup.classes]
             names = [f"f[{row}{end}]" for row in range(setup.n) for end in (classes if setup.functions > 1 else [""])]
-        draws = np.hstack([value.reshape(len(posterior), -1) for value in values])
-        return summary_table(draws.T.reshape(len(names), self._record.chains, -1), names, prob)
+        return summary_table(draws.reshape(len(names), self._record.chains, -1), names, prob)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as one netCDF file, which `gz.load` and ArviZ both open.

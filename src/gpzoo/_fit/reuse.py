@@ -1,6 +1,6 @@
 """What one fit can take over from a similar one, so that it need not start afresh."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import Space
 
 
-class Guide(NamedTuple):
+class WarmStart(NamedTuple):
     """Where another fit of the same parameters found its posterior.
 
     It shapes starting points and proposals only. The fit's own rows and priors alone define what is sampled.
@@ -17,9 +17,9 @@ class Guide(NamedTuple):
 
     names: list[str]
     """A name for each entry of θ."""
-    optima: Any
+    optima: Floats
     """θ at each optimum or mode, as rows."""
-    draws: Any
+    draws: Floats
 
     def coordinates(self, setup: Setup, space: Space) -> tuple[Floats, Floats] | None:
         """The optima and the draws that lie within this fit's space, in its coordinates, if it has those parameters."""
@@ -30,7 +30,7 @@ class Guide(NamedTuple):
 
 
 class Reuse(NamedTuple):
-    guide: Guide | None = None
+    warm_start: WarmStart | None = None
     scored_only: bool = False
     """Whether the fit is scored and then dropped, so that its draws need be no better than the checks require."""
     room: int = 0

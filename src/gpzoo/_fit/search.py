@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from gpzoo._core.checks import Check, at_most
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import Option
 from gpzoo._diagnostics.optima import CONVERGED
 from gpzoo._fit.settings import Settings
 from gpzoo._inference.adapting import adapted
-from gpzoo._inference.exploring import explore
 from gpzoo._inference.optimise import Optimiser, Optimum
+from gpzoo._inference.periods import search_periods
+from gpzoo._inference.probes import search_locations, search_short_scales, search_swaps
 from gpzoo._inference.setup import Setup
-from gpzoo._inference.solvers import Vecchia
 from gpzoo._inference.target import cost_of
 from gpzoo._model.coordinates import Space
 
@@ -33,8 +35,7 @@ class Search(NamedTuple):
 
 
 def usual_restarts(setup: Setup) -> int:
-    is_local = isinstance(setup.asked, Vecchia)  # Its memory says little about its time.
-    return 4 if setup.plan.memory < 2e8 and not (is_local and setup.plan.seconds > 0.05) else 1
+    return 4 if setup.plan.memory < 2e8 and not (setup.plan.solver.is_local and setup.plan.seconds > 0.05) else 1
 
 
 def find_optima(setup: Setup, space: Space, settings: Settings, known: Sequence[Floats] = ()) -> Search:
@@ -43,12 +44,23 @@ def find_optima(setup: Setup, space: Space, settings: Settings, known: Sequence[
         return _search(setup, space, settings, known)
     rough = _search(setup.sketched(True), space, settings, known)
     optimiser = Optimiser(rough.optimiser.setup.sketched(False), space)
-    if _is_blocked(optima := optimiser.refine(rough.optima)):
+    optima = optimiser.refine(rough.optima)
+    if _is_blocked(optima):
         return _search(optimiser.setup, space, settings, [optimum.v for optimum in rough.optima])
     return Search(optimiser, optima)
 
 
+def explore(optimiser: Optimiser, optima: list[Optimum]) -> list[Optimum]:
+    """Return these optima, with any others at other periods, locations or lengthscales, or with two terms exchanged."""
+    for search in (search_periods, search_locations, search_short_scales, search_swaps):
+        with optimiser.threading():
+            ends = search(optimiser, optima)
+        optima = optimiser.distinct(ends)
+    return optima
+
+
 def _is_blocked(optima: list[Optimum]) -> bool:
+    """Whether values that could not be computed kept the optimiser from arriving."""
     return not optima or bool(optima[0].failures and optima[0].shortfall() > CONVERGED)
 
 
@@ -57,28 +69,35 @@ def _search(setup: Setup, space: Space, settings: Settings, known: Sequence[Floa
 
     An approximation that can be fitted to the optimum is, and the search then goes on from there.
     """
-    jitters, rounds = (jitter for jitter in _JITTERS if jitter > setup.problem.jitter), 0
+    rounds = 0
     arrived: dict[int, Floats] = {}
     while True:
         restarts = settings.restarts or usual_restarts(setup)
         if len(known) and not settings.restarts and cost_of(setup).gradient_seconds > _CHEAP_GRADIENT:
             restarts = 1
-        optimiser, rng = Optimiser(setup, space, arrived), np.random.default_rng([settings.seed, 0])
-        optima = optimiser.search(0 if rounds else restarts, dict(settings.init or {}), rng, known)
+        optimiser = Optimiser(setup, space, arrived)
+        rng = np.random.default_rng([settings.seed, 0])
+        optima = optimiser.search(0 if rounds else restarts, settings.init or {}, rng, known)
         # A lone start of the caller's asks for the estimate near it. A posterior is the same wherever one starts.
         if optima and setup.learned and (restarts > 1 or not settings.init or space.jacobian_weight):
             optima = explore(optimiser, optima)
-        blocked, arrived = _is_blocked(optima), {}
-        if (blocked or optima[0].inference.error > 1) and (dense := on_dense_solver(setup, "at the optimum")):
+        blocked = _is_blocked(optima)
+        jitter = float(setup.problem.jitter)
+        arrived = {}
+        dense = on_dense_solver(setup, "at the optimum") if blocked or optima[0].inference.error > 1 else None
+        if dense:
             setup = dense
-        elif blocked and not setup.method.iterates and (jitter := next(jitters, None)):
-            setup = setup.solved_by(setup.asked, jitter, saved=setup.plan.solver.saved())
+        elif blocked and setup.is_exact and jitter < _JITTERS[-1]:
+            more = min(level for level in _JITTERS if level > jitter)
+            setup = setup.solved_by(setup.asked, more, saved=setup.plan.solver.saved())
             arrived = optimiser.arrived  # Only the starts that were blocked need the whole descent again.
-        elif optima and (better := adapted(optimiser, optima[0], rounds)):
-            setup = setup.solved_by(setup.asked, float(setup.problem.jitter), saved=better[0])
-            known, rounds = [better[1], *(optimum.v for optimum in optima[1:])], rounds + 1
         elif optima:
-            return Search(optimiser, optima)
+            better = adapted(optimiser, optima[0], rounds)
+            if better is None:
+                return Search(optimiser, optima)
+            setup = setup.solved_by(setup.asked, jitter, saved=better[0])
+            known = [better[1], *(optimum.v for optimum in optima[1:])]
+            rounds += 1
         else:
             raise InputError(
                 "The marginal likelihood is not finite at any starting point. Check that the kernel is valid "
@@ -92,13 +111,12 @@ def on_dense_solver(setup: Setup, where: str) -> Setup | None:
     if setup.asked == "auto" and solver.estimates_error and setup.n <= _MOST_FOR_DENSE_FALLBACK:
         with contextlib.suppress(InputError):
             dense = setup.solved_by("dense", float(setup.problem.jitter))
-            dense.fallback = f"the {solver.name} solver lost accuracy {where}, where {_CAUSES}"
-            return dense
+            return replace(dense, fallback=f"the {solver.name} solver lost accuracy {where}, where {_CAUSES}")
     return None
 
 
 def solver_check(setup: Setup, error: float) -> list[Check]:
     if not setup.plan.solver.estimates_error:
         return []
-    advice = f'This solver loses accuracy where {_CAUSES}. Use solver="dense".'
+    advice = f"This solver loses accuracy where {_CAUSES}. Use {Option('solver', 'dense')}."
     return [at_most("the solver's error, over what it tolerates", error, 1, advice)]

@@ -4,13 +4,15 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.parameters import whole_number
 from gpzoo._inference.samplers import check_sampler
-from gpzoo._inference.setup import resolve_latent
+from gpzoo._inference.setup import Setup, resolve_latent, set_up
 from gpzoo._inference.solvers.choice import SolverChoice
 from gpzoo._model.declaration import Declaration
-from gpzoo.likelihoods import StudentT
+from gpzoo._model.training import Training
 
 HYPER = ("ml2", "map", "loo", "bayes")
 _RANGES = {"chains": (1, 1000), "draws": (8, 1_000_000), "warmup": (0, 1_000_000), "restarts": (1, 10_000)}
@@ -29,7 +31,7 @@ class Settings:
     warmup: int | None = None
     target_accept: float | None = None
     restarts: int | None = None
-    init: Mapping[str, Any] | None = None
+    init: Mapping[str, ArrayLike] | None = None
     mend: bool | None = None
     progress: bool = False
     sampler: str = "auto"
@@ -48,6 +50,11 @@ class Settings:
         if not isinstance(self.init, Mapping | None):
             raise InputError(f"init must be a dict from parameter names to starting values, not {self.init!r}.")
 
+    def set_up(self, training: Training, room: int = 0) -> Setup:
+        """Return these rows with the latent method and the solver that the settings ask for."""
+        latent = resolve_latent(training.model, self.latent, self.solver, training.n)
+        return set_up(training, latent, self.hyper, self.solver, room=room)
+
     @property
     def mends(self) -> bool:
         """Whether a sampler that fails a check tries again."""
@@ -59,15 +66,13 @@ class Settings:
         return self.warmup is not None or self.target_accept is not None
 
 
-def check_settings(model: Declaration, **settings: Any) -> str:
-    """Refuse settings that `fit` would refuse, without any work, and return the latent method that they resolve to."""
+def check_settings(model: Declaration, rows: int = 0, /, **settings: Any) -> str:
+    """Refuse settings that `fit` would refuse, without any work, and return the latent method for so many rows."""
     names = [field.name for field in dataclasses.fields(Settings)]
     for name in settings:
         if name not in names:
             raise unknown("setting", name, names)
     given = Settings(**settings)
-    if given.hyper == "loo" and isinstance(getattr(model, "likelihood", None), StudentT):
-        raise InputError('hyper="loo" does not suit the StudentT likelihood. Use "bayes", "map" or "ml2".')
-    latent = resolve_latent(model, given.latent, given.solver)
+    latent = resolve_latent(model, given.latent, given.solver, rows)
     check_sampler(given.sampler, latent, given.tunes_nuts)
     return latent

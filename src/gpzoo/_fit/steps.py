@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpzoo._core.errors import listing
 from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import listing
 from gpzoo._diagnostics import optima as about_optima
-from gpzoo._diagnostics.approximate_solvers import feature_checks
 from gpzoo._diagnostics.jitter import jitter_check
-from gpzoo._diagnostics.noise import basis_check, noise_notes, units_warning
+from gpzoo._diagnostics.noise import noise_notes, units_warning
 from gpzoo._fit.record import Record, Remarks
 from gpzoo._fit.reuse import Reuse
 from gpzoo._fit.sampling import sample
@@ -19,32 +18,35 @@ from gpzoo._fit.search import Search, find_optima, solver_check
 from gpzoo._fit.settings import Settings
 from gpzoo._inference.problem import TIGHT, potential_and_gradient
 from gpzoo._inference.samplers import choose_sampler
-from gpzoo._inference.samplers.density import Sampler
+from gpzoo._inference.samplers.base import Sampler
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.target import cost_of, lower_values, shapes_only
 from gpzoo._model.coordinates import Space, make_space
+from gpzoo._model.training import Training
 from gpzoo._native.calls import backend
+from gpzoo._posterior.central_draw import CentralDraw
 from gpzoo._posterior.draws import MOST_POINTWISE, Posterior
 from gpzoo._runtime.compiling import finish, lowered
 
 
 def run_steps(
-    setup: Setup, settings: Settings, reuse: Reuse | None = None
+    training: Training, settings: Settings, reuse: Reuse | None = None
 ) -> tuple[Posterior, Record, dict[str, Floats]]:
-    """The posterior, the record of how it was found, and the sampler's statistics."""
-    guide, scored_only, setup.room = reuse or Reuse()
-    setup, space = setup.solved_by(settings.solver), make_space(setup.learned, setup.layout, setup.hyper)
-    known, draws = (guide and guide.coordinates(setup, space)) or ((), None)
-    samples_theta = setup.hyper == "bayes" and bool(setup.learned)
+    """Return the posterior, the record of how it was found, and the sampler's statistics."""
+    warm_start, scored_only, room = reuse or Reuse()
+    setup = settings.set_up(training, room)
+    space = make_space(setup.learned, setup.layout, setup.hyper)
+    known, draws = (warm_start and warm_start.coordinates(setup, space)) or ((), None)
+    samples_theta = setup.samples_hyperparameters
     sampler, reason = choose_sampler(settings.sampler, setup.latent, settings.tunes_nuts, cost_of(setup))
     with ThreadPoolExecutor(3) as pool:
-        if samples_theta and setup.latent != "mcmc" and setup.threads > 1:
+        if samples_theta and not setup.samples_function and setup.threads > 1:
             _compile_ahead(pool, setup, space, sampler)
         search = find_optima(setup, space, settings, list(known))
 
     remarks, flat, at_optimum = (Remarks(), (), None) if samples_theta else _judge_point(search)
     about_sampler: dict[str, Any] = {}
-    if samples_theta or setup.latent == "mcmc":
+    if samples_theta or setup.samples_function:
         posterior, statistics, used, evidence, optima, about_draws = sample(
             search, sampler, settings, draws, scored_only
         )
@@ -81,10 +83,9 @@ def _compile_ahead(pool: ThreadPoolExecutor, setup: Setup, space: Space, sampler
     """
     middle = np.zeros(setup.layout.size)
     first = pool.submit(finish, lowered(potential_and_gradient, setup.problem, space, middle, setup.start, TIGHT))
-    if sampler.lower:
-        pool.submit(finish, sampler.lower(shapes_only(setup, space), middle.size))
-    if sampler.independent or setup.method.iterates or setup.plan.solver.estimates_error:
-        pool.submit(finish, lower_values(setup, space))
+    for program in sampler.programs(shapes_only(setup, space), middle.size):
+        pool.submit(finish, program)
+    pool.submit(finish, lower_values(setup, space))
     importlib.import_module("arviz_stats")
     first.exception()
 
@@ -92,7 +93,7 @@ def _compile_ahead(pool: ThreadPoolExecutor, setup: Setup, space: Space, sampler
 def _judge_point(search: Search) -> tuple[Remarks, tuple[str, ...], float | None]:
     """The remarks on a point estimate or a fixed model, its flat directions, and its log marginal likelihood."""
     setup, best = search.optimiser.setup, search.optima[0]
-    flat, samples_f = about_optima.flat_directions(setup, best), setup.latent == "mcmc"
+    flat, samples_f = about_optima.flat_directions(setup, best), setup.samples_function
     checks = about_optima.optimiser_checks(search.optimiser, best) if setup.learned else []
     if setup.learned or not samples_f:
         checks += about_optima.latent_check(setup, int(not best.inference.converged))
@@ -101,7 +102,7 @@ def _judge_point(search: Search) -> tuple[Remarks, tuple[str, ...], float | None
         notes.append(
             f"The marginal likelihood was taken from {setup.method.title}, as MCMC has none; then f was sampled."
         )
-    has_none = samples_f and (setup.method.is_bound or not setup.learned)
+    has_none = samples_f and not setup.learned
     value = None if has_none else float(best.inference.log_evidence + setup.log_jacobian.sum())
     return Remarks(checks + solver_check(setup, best.inference.error), notes=notes), flat, value
 
@@ -109,20 +110,22 @@ def _judge_point(search: Search) -> tuple[Remarks, tuple[str, ...], float | None
 def _judge_posterior(posterior: Posterior) -> Remarks:
     """The remarks that apply however the hyperparameters were inferred."""
     setup = posterior.setup
-    checks, notes = jitter_check(posterior) + basis_check(posterior), noise_notes(setup)
+    checks, notes = jitter_check(posterior) + posterior.likelihood()._checks(), noise_notes(setup)
     warnings = ([setup.plan.warning] if setup.plan.warning else []) + units_warning(setup) + setup.copies_warning()
     if setup.fallback:
         notes.append(f"The dense solver was used, because {setup.fallback}.")
-    if not isinstance(setup.asked, str):
+    if setup.is_approximate:
         notes.append(f"This fit is approximate ({setup.plan.reason.removeprefix('asked for: ')}).")
-        checks += feature_checks(posterior)
-    if setup.latent != "mcmc" and setup.method.caveat:
+        checks += setup.plan.solver.checks(CentralDraw(posterior))
+    if not setup.samples_function and setup.method.caveat:
         notes.append(setup.method.caveat)
     if len(posterior) > 1 and len(posterior) * setup.n > MOST_POINTWISE:
         notes.append("The pointwise log likelihood is too large to keep, so ArviZ's LOO is not available.")
     if posterior.jitter:
         notes.append(f"Jitter of {posterior.jitter:g} times the prior variance was added, as a factorisation failed.")
-    if setup.model.likelihood.kind == "real" and np.ptp(setup.y) == 0 and setup.learned:
+    if setup.model.likelihood._outcome.real and np.ptp(setup.y) == 0 and setup.learned:
         warnings.append("y is constant, so the data say only that the amplitude and the noise are small.")
     warnings += about_optima.separation_warning(posterior) + about_optima.offset_warning(setup)
-    return Remarks(checks, warnings + about_optima.few_rows_warning(setup), notes)
+    return Remarks(checks, warnings + about_optima.few_rows_warning(setup), notes).then(
+        Remarks((), *about_optima.program_remarks(setup))
+    )

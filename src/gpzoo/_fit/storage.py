@@ -4,7 +4,7 @@ The root's attributes are `gpzoo_format` and `gpzoo_checksum`, a SHA-256 of ever
 UTF-8 JSON as bytes; a `column_<i>` for each numeric or date column of x (text, y and the index are in the record); the
 sites that iterations start from; and any inducing points, or the `order` and `column_weights` of Vecchia's solver.
 
-Format 2 adds all that the fit decided from its rows (see `Precedent`) to the record, and the offsets of its time zones.
+Format 2 adds all that the fit decided from its rows (`TrainingChoices`) to the record, and its time zones' offsets.
 Format 1 holds the priors alone, and the rest is worked out from the rows as it was then. Format 2 may also hold the
 sites of each distinct draw, which saves Laplace or EP from running again for a prediction. Format 3 adds the model's
 `keep_copies` and the sites of Softmax's EP, and has no `log_prior` and no statistics that the sampler did not compute.
@@ -32,6 +32,7 @@ from gpzoo._core.checks import Check
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import in_64_bits
 from gpzoo._core.version import VERSION
+from gpzoo._core.wording import Option
 from gpzoo._data.inputs import kind_of
 from gpzoo._data.time import TimeReading, utc_offsets
 from gpzoo._fit.description import HoldsCode, describe, holds_code, rebuild, same_model
@@ -39,10 +40,11 @@ from gpzoo._fit.gp import GP
 from gpzoo._fit.record import Record
 from gpzoo._fit.zones import find_zone, format_1_zone, zone_name
 from gpzoo._inference.latent.base import Sites
-from gpzoo._inference.setup import Setup
+from gpzoo._inference.setup import Setup, set_up
 from gpzoo._inference.solvers.base import IGNORED
 from gpzoo._interop.arviz_data import from_stored
-from gpzoo._model.precedent import Precedent
+from gpzoo._model.choices import TrainingChoices
+from gpzoo._model.training import training_set
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.files import atomic
 
@@ -96,17 +98,17 @@ def _unpack(about: dict[str, Any], numbers: Any, path: Path) -> pd.Series:
     return instants.dt.tz_convert(zone)
 
 
-def _pack_precedent(precedent: Precedent) -> dict[str, Any]:
+def _pack_choices(choices: TrainingChoices) -> dict[str, Any]:
     return {
-        "priors": describe(precedent.priors),
-        "scales": describe(precedent.scales),
-        "classes": describe(precedent.classes),
-        "readings": {name: dataclasses.asdict(reading) for name, reading in precedent.readings.items()},
-        "choices": precedent.choices,
+        "priors": describe(choices.priors),
+        "scales": describe(choices.scales),
+        "classes": describe(choices.classes),
+        "readings": {name: dataclasses.asdict(reading) for name, reading in choices.readings.items()},
+        "choices": choices.choices,
     }
 
 
-def _unpack_precedent(saved: dict[str, Any], model: GP, x: pd.DataFrame) -> Precedent:
+def _unpack_choices(saved: dict[str, Any], model: GP, x: pd.DataFrame) -> TrainingChoices:
     priors = {}
     for name, prior in saved["priors"]["dict"].items():
         with contextlib.suppress(HoldsCode):  # A prior that a file cannot hold comes with the model that is passed.
@@ -117,10 +119,10 @@ def _unpack_precedent(saved: dict[str, Any], model: GP, x: pd.DataFrame) -> Prec
             priors.setdefault("mean.slope", in_64_bits(model.mean.slope))
         dates = {str(name): column for name, column in x.items() if kind_of(column) == "date" and column.notna().any()}
         readings = {name: dataclasses.replace(TimeReading.of(column), offset=None) for name, column in dates.items()}
-        return Precedent(priors, readings=readings)
+        return TrainingChoices(priors, readings=readings)
     readings = {name: TimeReading(**reading) for name, reading in saved["readings"].items()}
     classes = () if holds_code(saved["classes"]) else tuple(saved["classes"])
-    return Precedent(priors, tuple(saved["scales"]), classes, readings, saved.get("choices", {}))
+    return TrainingChoices(priors, tuple(saved["scales"]), classes, readings, saved.get("choices", {}))
 
 
 def with_own_group(posterior: Posterior, record: Record, tree: xr.DataTree) -> xr.DataTree:
@@ -145,10 +147,10 @@ def with_own_group(posterior: Posterior, record: Record, tree: xr.DataTree) -> x
     saved = {
         "version": VERSION,
         "model": describe(setup.model),
-        **_pack_precedent(setup.precedent()),
+        **_pack_choices(setup.choices()),
         "latent": setup.latent,
         "hyper": setup.hyper,
-        "solver": setup.plan.solver.name if isinstance(setup.asked, str) else describe(setup.asked),
+        "solver": describe(setup.asked) if setup.is_approximate else setup.plan.solver.name,
         "diagonal_jitter": float(setup.problem.jitter),
         "columns": columns,
         "first_draw": _first_draw(posterior) if holds_code(describe(setup.model)) else None,
@@ -242,8 +244,8 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
             model = rebuild(saved["model"])
         except HoldsCode as code:
             raise InputError(
-                f'{path} was fitted with your own "{code}", which a file does not store. Pass the model: '
-                "gz.load(path, model=model), or --model on the command line."
+                f"{path} was fitted with your own {code}, which a file does not store. Pass the model "
+                f"too, with {Option('model')}."
             ) from None
     elif not same_model(saved["model"], describe(model)):
         raise InputError(
@@ -254,15 +256,17 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
     )
     index = pd.Index(labels)
     x = pd.concat(inputs, axis=1).set_axis(index)
-    precedent = _unpack_precedent(saved, model, x)
-    setup = Setup(model, x, y.set_axis(index), saved["latent"], saved["hyper"], precedent=precedent, as_given=True)
+    training = training_set(model, x, y.set_axis(index), _unpack_choices(saved, model, x), as_given=True)
     arrays = {str(name): variable.values for name, variable in own.data_vars.items()}
-    setup = setup.solved_by(rebuild(saved["solver"]), saved["diagonal_jitter"], saved=arrays)
+    setup = set_up(
+        training, saved["latent"], saved["hyper"], rebuild(saved["solver"]), saved["diagonal_jitter"], arrays
+    )
 
-    draws = {name: v.values.reshape(-1, *v.shape[2:]) for name, v in tree["posterior"].to_dataset().data_vars.items()}
+    variables = tree["posterior"].to_dataset().data_vars
+    draws = {str(name): one.values.reshape(-1, *one.shape[2:]) for name, one in variables.items()}
     count = max((len(values) for values in draws.values()), default=1)
-    theta = setup.layout.flatten([draws[parameter.name] for parameter in setup.learned], (count,))
-    functions = Sites(draws["f"], np.ravel(tree["sample_stats/jitter"])) if setup.latent == "mcmc" else None
+    theta = setup.from_named(draws, (count,))
+    functions = Sites(draws["f"], np.ravel(tree["sample_stats/jitter"])) if setup.samples_function else None
     posterior = Posterior(setup, theta, _sites(own, "site", setup), functions)
     if "draws_site_mean" in own:
         places = posterior.distinct(np.arange(count))[1]
@@ -275,4 +279,7 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
         )
     record: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in saved["record"].items()}
     record["checks"] = tuple(Check(**check) for check in record["checks"])
+    if count > 1 and record.get("sampler") is None:  # Format 1 does not name the sampler.
+        record["sampler"] = "joint" if setup.samples_function else "nuts"
+        record["sampler_reason"] = "it was the only one when this fit was saved"
     return posterior, Record(**record), from_stored(tree)

@@ -9,11 +9,10 @@ from jax import Array
 
 from gpzoo._core.parameters import Floats, bind
 from gpzoo._data.inputs import column_spread
-from gpzoo._inference.latent.base import Sites
+from gpzoo._inference.latent.base import Inference, Sites
 from gpzoo._inference.optimise import Optimiser, Optimum
 from gpzoo._inference.problem import TIGHT, Problem, potential
-from gpzoo._inference.solvers.approximate import Inducing
-from gpzoo._inference.solvers.vecchia import Neighbours
+from gpzoo._inference.solvers.base import Saved
 from gpzoo._model.coordinates import Space
 from gpzoo._runtime.compiling import compiled
 
@@ -22,35 +21,34 @@ _MOST_STEPS = 200
 """For the inducing points. Their gains fall off slowly, and any position of theirs gives a valid bound."""
 
 
-def adapted(optimiser: Optimiser, best: Optimum, rounds: int) -> tuple[dict[str, Any], Floats] | None:
-    """Better arrays for the solver, in the form that it saves, and the v to go on from. None keeps the present ones.
+def adapted(optimiser: Optimiser, best: Optimum, rounds: int) -> tuple[Saved, Floats] | None:
+    """Return better arrays for the solver, and the v to go on from. None keeps the present ones.
 
     `rounds` counts the times that it has been adapted already.
     """
     setup = optimiser.setup
-    solver = setup.plan.solver
-    if isinstance(setup.asked, Inducing) and setup.asked.optimise and not rounds:
-        points, v = _moved_points(optimiser, best)
+    first = setup.plan.solver.movable_points()
+    if first is not None and not rounds:
+        points, v = _moved_points(optimiser, best, first)
         return {"inducing": points}, v
-    if isinstance(solver, Neighbours) and rounds < _MOST_ROUNDS:
-        kernel = bind(setup.problem.kernel, setup.layout.values(optimiser.space.constrain(best.v)[0]))
-        metric = solver.atlas.metric.of(kernel, setup.encoder.matrix(), solver.m)
-        if not metric.resembles(solver.atlas.metric):
-            return {"column_weights": metric.weights}, best.v
-    return None
+    if rounds == _MOST_ROUNDS:
+        return None
+    kernel = bind(setup.problem.kernel, setup.layout.values(optimiser.space.constrain(best.v)[0]))
+    better = setup.plan.solver.adapted(kernel, setup.encoder.matrix())
+    return None if better is None else (better, best.v)
 
 
 def _potential_of_points(problem: Problem, space: Space, v: Array, points: Array, start: Sites) -> Any:
-    def at(v: Array, points: Array) -> Any:
+    def at(v: Array, points: Array) -> tuple[Array, Inference]:
         return potential(problem._evolve(solver=problem.solver._evolve(points=points)), space, v, start, TIGHT)  # type: ignore[arg-type]
 
     return jax.value_and_grad(at, (0, 1), has_aux=True)(v, points)
 
 
-def _moved_points(optimiser: Optimiser, best: Optimum) -> tuple[Floats, Floats]:
+def _moved_points(optimiser: Optimiser, best: Optimum, first: Floats) -> tuple[Floats, Floats]:
     """The inducing points and v that raise the bound together. Points stay within the range of each column."""
     setup, size = optimiser.setup, best.v.size
-    x, first = setup.encoder.matrix(), setup.plan.solver.saved()["inducing"]
+    x = setup.encoder.matrix()
     # Levels have nothing between them.
     moves = [i for i, feature in enumerate(setup.encoder.features) if not feature.coded and np.ptp(x[:, i]) > 0]
     scale, call = column_spread(x)[moves], compiled(_potential_of_points, setup.problem._evolve(cross_validated=False))

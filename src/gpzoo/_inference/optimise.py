@@ -1,18 +1,19 @@
 """Optimisation with restarts. It gives the point estimates, and the modes that the samplers start from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import scipy.optimize
+from numpy.typing import ArrayLike, NDArray
 
-from gpzoo._core.errors import InputError, listing
+from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats, typical
+from gpzoo._core.wording import listing
 from gpzoo._inference.latent.base import Inference, Sites
 from gpzoo._inference.problem import TIGHT, potential_and_gradient
-from gpzoo._inference.samplers.proposal import Mixture
+from gpzoo._inference.samplers.proposal import Mixture, normalised
 from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import Space, draw_theta
 from gpzoo._runtime.compiling import compiled
@@ -23,6 +24,7 @@ _CANDIDATES = 6
 _REACH = 12.0
 """Without a prior, a positive parameter is sought within e to this power of its starting scale and the data's."""
 SAME_VALUE = 0.02
+"""In nats. Two descents that end closer than this may have reached one optimum."""
 _LEVEL = 0.02
 """A descent that ends on a steeper slope than this has not arrived."""
 _WHITE_SLOPE = 0.003
@@ -40,35 +42,31 @@ class Optimum:
     failures: int
     """The evaluations on the way that were not finite."""
     restarts: int = 1
-    hessian: Any = None
-    site_slopes: Any = None
+    """The descents that ended here."""
+    hessian: Floats | None = None
+    site_slopes: Sequence[Floats] = ()
     """The derivatives in v of the sites' means, and of the logs of their variances, where the method iterates."""
 
-    def curvatures(self) -> tuple[Floats, Floats]:
-        eigenvalues, vectors = np.linalg.eigh(self.hessian)
-        return np.maximum(eigenvalues, FLAT), vectors
+    def principal_axes(self) -> tuple[Floats, Floats]:
+        """The eigenvalues and eigenvectors of the Hessian, which must have been measured."""
+        assert self.hessian is not None
+        return np.linalg.eigh(self.hessian)
 
     def root(self) -> Floats:
         """A square root of the covariance of the Laplace approximation here."""
-        eigenvalues, vectors = self.curvatures()
-        return np.asarray(vectors / np.sqrt(eigenvalues))
+        curvatures, vectors = self.principal_axes()
+        return np.asarray(vectors / np.sqrt(np.maximum(curvatures, FLAT)))
 
     def shortfall(self) -> float:
         """What a Newton step would still gain, in nats."""
         return float(((self.gradient @ self.root()) ** 2).sum() / 2)
 
 
-def masses(optima: list[Optimum]) -> Floats:
-    """Each mode's share of the posterior, by Laplace's approximation."""
-    logs = np.array([-mode.value - np.log(mode.curvatures()[0]).sum() / 2 for mode in optima])
-    weights = np.exp(logs - logs.max())
-    return np.asarray(weights / weights.sum())
-
-
 def laplace_mixture(optima: list[Optimum]) -> Mixture:
-    """Laplace's approximation at each mode, with its share."""
-    shares = np.maximum(masses(optima), 1e-300)
-    return Mixture(shares, np.array([mode.v for mode in optima]), np.array([mode.root() for mode in optima]))
+    """Return Laplace's approximation at each mode, with the share of the posterior that it gives that mode."""
+    roots = np.array([mode.root() for mode in optima])
+    shares = normalised(np.linalg.slogdet(roots)[1] - [mode.value for mode in optima])
+    return Mixture(np.maximum(shares, 1e-300), np.array([mode.v for mode in optima]), roots)
 
 
 class Optimiser:
@@ -80,7 +78,7 @@ class Optimiser:
         bounded = np.isfinite(space.lower) | np.isfinite(space.upper)
         reach = np.where(bounded, 30.0 if space.prior_weight else _REACH, 1e6)
         usual = [
-            typical(p.default if p.default.shape() in ((), p.shape) and p.kind != "real" else p.prior)
+            typical(p.default if p.default.shape() in ((), p.shape) and not p.domain.is_real else p.prior)
             for p in setup.learned
         ]
         suggested = np.nan_to_num(space.unconstrain(setup.layout.flatten(usual)), posinf=0, neginf=0)
@@ -90,7 +88,8 @@ class Optimiser:
         """The potential, with a soft wall outside the box. Hard bounds would send L-BFGS-B's first step to a corner."""
         value, gradient, inference = self._potential(self.space, v, start, TIGHT)
         beyond = v - np.clip(v, self.low, self.high)
-        value, gradient = float(value + 5 * beyond @ beyond), gradient + 10 * beyond
+        value = float(value + 5 * beyond @ beyond)
+        gradient = gradient + 10 * beyond
         finite = np.isfinite(value) and np.isfinite(gradient).all()
         return Optimum(v.copy(), value if finite else np.inf, gradient, inference, int(not finite))
 
@@ -98,8 +97,8 @@ class Optimiser:
         """A Kalman filter calls no BLAS. Woken by L-BFGS-B, its threads would only spin, and change the rounding."""
         return blas_threads(None if self.setup.plan.solver.uses_blas else 1)
 
-    def at_edge(self, optimum: Optimum) -> Any:
-        return (optimum.v < self.low + 0.1) | (optimum.v > self.high - 0.1)
+    def at_edge(self, optimum: Optimum) -> NDArray[np.bool_]:
+        return np.asarray((optimum.v < self.low + 0.1) | (optimum.v > self.high - 0.1))
 
     def descend(self, candidates: Floats, root: Floats | None = None) -> Optimum:
         """The optimum below the best candidate. `root` whitens the coordinates, if the curvature is known already."""
@@ -109,7 +108,8 @@ class Optimiser:
         def objective(v: Floats) -> tuple[float, Floats]:
             nonlocal best, failures
             point = best if np.array_equal(v, best.v) else self.evaluate(v, best.inference.sites)
-            best, failures = min(best, point, key=lambda p: p.value), failures + point.failures
+            best = min(best, point, key=lambda one: one.value)
+            failures += point.failures
             if point.failures:  # A slope back to the best point makes the line search retreat.
                 away = v - best.v
                 rise = 1 + abs(float(best.gradient @ away))
@@ -129,10 +129,8 @@ class Optimiser:
             else:
                 options["gtol"] = _WHITE_SLOPE
                 scipy.optimize.minimize(whitened, 0 * best.v, (best.v, root), "L-BFGS-B", True, options=options)
-            if (
-                np.abs(best.gradient if root is None else best.gradient @ root).max() < _LEVEL
-                or before - best.value < 1e-6
-            ):
+            slope = best.gradient if root is None else best.gradient @ root
+            if np.abs(slope).max() < _LEVEL or before - best.value < 1e-6:
                 break
         best.failures += failures
         return best
@@ -162,8 +160,21 @@ class Optimiser:
         columns, *site_slopes = map(np.array, zip(*in_threads(slopes, range(size), threads), strict=True))
         return replace(optimum, hessian=(columns + columns.T) / 2, site_slopes=site_slopes)
 
+    def settled(self, optimum: Optimum) -> Optimum:
+        """The optimum after Newton's steps, where a line search stalls because value and gradient differ a little."""
+        for _ in range(0 if self.setup.method.has_exact_gradient else 4):
+            if not _WHITE_SLOPE**2 < optimum.shortfall() < 1:
+                break
+            root = optimum.root()
+            moved = self.evaluate(optimum.v - root @ (optimum.gradient @ root), optimum.inference.sites)
+            moved = replace(optimum, v=moved.v, value=moved.value, gradient=moved.gradient, inference=moved.inference)
+            if not moved.shortfall() < optimum.shortfall():
+                break
+            optimum = moved
+        return optimum
+
     def search(
-        self, restarts: int, init: dict[str, Any], rng: np.random.Generator, known: Sequence[Floats] = ()
+        self, restarts: int, init: Mapping[str, ArrayLike], rng: np.random.Generator, known: Sequence[Floats] = ()
     ) -> list[Optimum]:
         """The distinct optima, best first. It is empty if the objective was nowhere finite.
 
@@ -201,7 +212,7 @@ class Optimiser:
                 twin.restarts += found.restarts
             elif np.isfinite(found.value):
                 needs_hessian = found.hessian is None and (not optima or self.space.jacobian_weight)
-                optima.append(self.measured(found) if needs_hessian else found)
+                optima.append(self.settled(self.measured(found)) if needs_hessian else found)
         return optima
 
 
@@ -209,8 +220,7 @@ def _same(known: Optimum, found: Optimum) -> bool:
     """Two ends of one flat ridge are one optimum."""
     if abs(known.value - found.value) > SAME_VALUE:
         return False
-    apart = known.v - found.v
     if known.hessian is None:
         return True
-    eigenvalues, vectors = np.linalg.eigh(known.hessian)
-    return bool((np.where(eigenvalues > FLAT, eigenvalues, 0) * (apart @ vectors) ** 2).sum() < 1)
+    curvatures, vectors = known.principal_axes()
+    return bool(np.where(curvatures > FLAT, curvatures, 0) @ ((known.v - found.v) @ vectors) ** 2 < 1)

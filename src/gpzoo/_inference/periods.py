@@ -74,9 +74,11 @@ class Period(NamedTuple):
 
 
 def learned_periods(setup: Setup) -> Iterator[Period]:
-    """Each learned parameter that a kernel calls its `period`."""
+    """Each free parameter that a kernel calls its `period`."""
     for part in setup.bound.kernel._walk():
-        for slot in (slot for name, slot in own_slots(part) if name == "period" and part._positions):
+        for name, slot in own_slots(part):
+            if name != "period" or not part._positions or setup.learned[slot.index].is_derived:
+                continue
             prior, given = setup.learned[slot.index].prior, vars(part)["period"]
             columns = [part._positions[given.index(slot)]] if isinstance(given, tuple) else part._positions
             logs = np.log(np.abs(draw(prior, np.random.default_rng(0), 1000))).reshape(1000, -1)
@@ -89,7 +91,9 @@ def learned_periods(setup: Setup) -> Iterator[Period]:
 
 def search_periods(optimiser: Optimiser, optima: list[Optimum]) -> list[Optimum]:
     """These optima, and the ends of further descents over each learned period in turn."""
-    periods, best, ends = list(learned_periods(optimiser.setup)), optima[0], list(optima)
+    periods = list(learned_periods(optimiser.setup))
+    best = optima[0]
+    ends = list(optima)
     tried: list[list[float]] = [[] for _ in periods]
     for _ in range(_MOST_ROUNDS):
         before = best.value
@@ -98,22 +102,25 @@ def search_periods(optimiser: Optimiser, optima: list[Optimum]) -> list[Optimum]
             best = min(ends, key=lambda end: end.value)
         if best.value > before - SAME_VALUE:
             break
-    for period in () if optimiser.space.jacobian_weight else periods:
-        ends = [_unaliased(optimiser, period, end) for end in ends]
+    if not optimiser.space.jacobian_weight:
+        for period in periods:
+            ends = [_unaliased(optimiser, period, end) for end in ends]
     return ends
 
 
 def _unaliased(optimiser: Optimiser, period: Period, end: Optimum) -> Optimum:
-    """A posterior weighs a period's aliases. An estimate would take any, or under a prior the one with the densest."""
+    """Return the optimum at the heaviest alias of this one's period. An estimate would otherwise take any of them."""
     theta = optimiser.space.constrain(end.v)[0]
-    if not period.is_new(length := period.aliases(theta[period.entry])[0], [theta[period.entry]]):
+    length = period.aliases(theta[period.entry])[0]
+    if not period.is_new(length, [theta[period.entry]]):
         return end
     return replace(_descend(optimiser, period, period.set(theta, length)), restarts=end.restarts)
 
 
 def _descend(optimiser: Optimiser, period: Period, theta: Floats) -> Optimum:
     """The optimum below θ, by steps in the period that are short enough to stay on its peak."""
-    length, v = theta[period.entry], optimiser.space.unconstrain(theta)
+    length = theta[period.entry]
+    v = optimiser.space.unconstrain(theta)
     beside = optimiser.space.unconstrain(period.set(theta, length / (1 + _SAME_PEAK * length / np.ptp(period.x))))
     step = np.fmin(abs(beside - v)[period.entry], 1)
     return optimiser.descend(v[None], np.diag(period.set(np.ones(v.size), step)))
@@ -124,7 +131,8 @@ def _descents(
 ) -> list[Optimum]:
     """The optima below the most promising candidates. `tried` gains the periods that they began and ended at."""
     setup, space = optimiser.setup, optimiser.space
-    theta, lengths = space.constrain(best.v)[0], list[float]()
+    theta = space.constrain(best.v)[0]
+    lengths: list[float] = []
     for length in _candidates(setup, period, theta, best.inference.sites):
         length = length if space.jacobian_weight else period.aliases(length)[0]
         if period.is_new(length, lengths + tried):
@@ -138,7 +146,8 @@ def _descents(
     starts = [start for value, start in ranked(theta)[:_MOST_DESCENTS] if value < best.value + _WORTH_A_DESCENT]
     if not tried:  # At a wrong period the other parameters make the cycle vanish, so they also start afresh.
         is_period = np.isin(np.arange(theta.size), [other.entry for other in periods])
-        starts += [start for _, start in ranked(np.where(is_period, theta, space.inside))[:2]]
+        afresh = np.asarray(np.where(is_period, theta, space.inside), float)
+        starts += [start for _, start in ranked(afresh)[:2]]
     by_length = {start[period.entry]: start for start in starts}
     ends = in_threads(lambda start: _descend(optimiser, period, start), by_length.values(), setup.threads)
     tried += [*by_length, *(space.constrain(end.v)[0][period.entry] for end in ends)]

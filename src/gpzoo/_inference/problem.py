@@ -1,18 +1,20 @@
 """A model bound to its data, as compiled code sees it: the structure is static, and every number is an argument."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gpzoo._core.nodes import Node, traced
-from gpzoo._core.parameters import bind
+from gpzoo._core.parameters import Slot, bind
+from gpzoo._core.types import AnyArray
 from gpzoo._inference.latent.base import Inference, Method, Rows, Sites
 from gpzoo._inference.solvers.base import Solver
 from gpzoo._model.coordinates import Layout, Space
 from gpzoo.kernels import Kernel
+from gpzoo.likelihoods import Likelihood
+from gpzoo.means import _Mean
 
 TIGHT = 1e-7
 """The tolerance of Laplace's and EP's iterations wherever their result is reported or optimised."""
@@ -24,18 +26,24 @@ class Problem(Node):
     method: type[Method]
     cross_validated: bool
     kernel: Kernel = traced()
-    mean: Any = traced()
-    likelihood: Any = traced()
+    mean: _Mean = traced()
+    likelihood: Likelihood = traced()
     layout: Layout = traced()
     solver: Solver = traced()
     rows: Rows = traced()
-    jitter: Any = traced()
+    jitter: AnyArray = traced()
 
-    def at(self, values: Sequence[Any], differentiable: bool = False, gradient: bool = True) -> Method:
-        kernel, mean, likelihood = bind((self.kernel, self.mean, self.likelihood), values)
+    def at(self, values: Sequence[AnyArray], differentiable: bool = False, gradient: bool = True) -> Method:
+        # Inside a larger NumPyro model, x and y may be parameters too.
+        kernel, mean, likelihood, rows = bind((self.kernel, self.mean, self.likelihood, self.rows), values)
+        kernel = self.following(kernel, rows.x)
         return self.method(
-            kernel, mean._at(self.rows.x), likelihood, self.rows, self.solver, self.jitter, differentiable, gradient
+            kernel, mean._at(rows.x), likelihood, rows, self.solver, self.jitter, differentiable, gradient
         )
+
+    def following(self, kernel: Kernel, x: Array) -> Kernel:
+        """The kernel with any approximation in it moved to the training rows x, if those are parameters."""
+        return self.solver.moved_to(kernel, x) if isinstance(self.rows.x, Slot) else kernel
 
 
 def log_prior(problem: Problem, space: Space, v: Array) -> tuple[Array, Array]:
@@ -56,6 +64,8 @@ def potential(problem: Problem, space: Space, v: Array, start: Sites, tolerance:
 
 
 @jax.jit  # So that the optimiser and the sampler share one trace.
-def potential_and_gradient(problem: Problem, space: Space, v: Array, start: Sites, tolerance: Array) -> Any:
+def potential_and_gradient(
+    problem: Problem, space: Space, v: Array, start: Sites, tolerance: Array
+) -> tuple[Array, Array, Inference]:
     (value, inference), gradient = jax.value_and_grad(potential, 2, has_aux=True)(problem, space, v, start, tolerance)
     return value, gradient, inference

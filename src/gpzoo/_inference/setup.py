@@ -1,106 +1,115 @@
 """Choosing the latent method and the solver, and building the problem that inference works on."""
 
-import copy
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.parameters import Floats, bind, typical
-from gpzoo._inference.latent import METHODS
+from gpzoo._core.types import AnyArray
+from gpzoo._core.wording import Option
+from gpzoo._inference.latent import LATENT
 from gpzoo._inference.latent.base import Method, Rows, Sites
 from gpzoo._inference.problem import Problem
-from gpzoo._inference.solvers.approximate import HilbertSpace, Inducing, expand
-from gpzoo._inference.solvers.choice import Needs, Plan, SolverChoice, check_choice, choose
-from gpzoo._inference.solvers.vecchia import Neighbours, Vecchia
+from gpzoo._inference.solvers.base import Needs, Plan, Request, Saved
+from gpzoo._inference.solvers.choice import SolverChoice, as_solver, choose
 from gpzoo._model.declaration import Declaration
 from gpzoo._model.training import Training
 from gpzoo._runtime.threads import thread_count
+from gpzoo.likelihoods._base import at_rows
 
-LATENT = ("exact", "laplace", "ep", "mcmc")
+_MOST_ROWS_TO_SAMPLE = 400
+"""Beyond this, sampling the function takes minutes, and is the default only if there is no other method."""
 
 
-def resolve_latent(model: Declaration, latent: str | None, solver: SolverChoice) -> str:
-    """The latent method asked for, if it suits the likelihood and the solver, or else the default."""
+def resolve_latent(model: Declaration, latent: str | None, solver: SolverChoice, rows: int) -> str:
+    """Return the latent method asked for, if it suits the likelihood and the solver, or else the default."""
     if not isinstance(model, Declaration):
         raise InputError(f"The model must be a gz.GP, not {type(model).__name__}.")
-    check_choice(solver)
-    methods, user = model.likelihood.methods, f"the {type(model.likelihood).__name__} likelihood"
-    if isinstance(solver, Inducing):
-        methods, user = tuple(m for m in methods if m != "mcmc"), f"{user} with inducing points"
     if latent is not None and latent not in LATENT:
         raise unknown("latent method", latent, LATENT)
-    if isinstance(solver, Vecchia) and (latent or methods[0]) != "exact":
+    name, methods = type(model.likelihood).__name__, model.likelihood.methods
+    if latent is not None and latent not in methods:
+        sound = " or ".join(str(Option("latent", method)) for method in methods)
+        raise InputError(f"{Option('latent', latent)} does not suit the {name} likelihood. Use {sound}.")
+    solver = as_solver(solver)
+    wanted = [latent] if latent else methods
+    if not latent and (rows > _MOST_ROWS_TO_SAMPLE or solver not in ("auto", "dense")):
+        wanted = sorted(methods, key=lambda method: LATENT[method].samples_function)
+    if isinstance(solver, str):
+        return wanted[0]
+    served = [method for method in wanted if method in solver._latent_methods]
+    if not served:
         raise InputError(
-            f'Vecchia needs Gaussian noise and latent="exact", not {user} with latent="{latent or methods[0]}". '
-            "For many rows of another kind use gz.Inducing(m) or gz.HilbertSpace(m), or model log y as Gaussian."
+            f"{type(solver).__name__} does not suit the {name} likelihood with {Option('latent', wanted[0])}. "
+            f"{solver._alternatives}"
         )
-    if not methods or (latent is not None and latent not in methods):
-        sound = " or ".join(f'"{method}"' for method in methods) or 'solver="dense"'
-        raise InputError(f'latent="{latent}" does not suit {user}. Use {sound}.')
-    return latent or methods[0]
+    return served[0]
 
 
+@dataclass(frozen=True, eq=False)
 class Setup(Training):
-    """The training rows, with the latent method and the solver that will work on them."""
+    """The training rows, with the latent method and the solver that will work on them. `set_up` makes one.
 
+    Attributes:
+        latent: The name of the latent method.
+        hyper: The name of the hyperparameter method.
+        asked: The solver that was asked for.
+        plan: The solver that serves, with its costs.
+        problem: The model and the rows, as compiled code sees them.
+        start: The sites from which iterations start.
+        room: See `Request.room`.
+        fallback: Why the solver is not the one that was first chosen, if it is not.
+        is_sketch: Whether `problem` is the solver's estimate from a sample of the rows.
+    """
+
+    latent: str
+    hyper: str
     asked: SolverChoice
     plan: Plan
     problem: Problem
     start: Sites
-    fallback = ""
-    """Why the solver is not the one that was first chosen, if it is not."""
-    room = 0
-    """See `Request.room`."""
-    is_sketch = False
+    room: int = 0
+    fallback: str = ""
+    is_sketch: bool = False
 
     @property
     def method(self) -> type[Method]:
-        """The deterministic method: the latent one, or under "mcmc" the one that guides it."""
-        return next(method for method in METHODS if method.serves(self.latent, self.model.likelihood))
+        return self.problem.method
 
-    def _needs(self) -> Needs:
-        dense_only = not_grid = ""
-        if self.latent == "mcmc" or self.functions > 1:
-            dense_only = "sampling the function, and a likelihood of several functions, work on the full Gram matrix"
-        if self.latent != "exact" or np.ptp(self.extra) > 0:
-            not_grid = "it needs Gaussian noise that is the same in every row"
-        elif self.hyper == "loo":
-            not_grid = "it has no gradient for cross-validation"
-        terms = sum(not part._children() for part in self.model.kernel._walk())
-        matrices = 3.0 if self.latent == "exact" and self.hyper != "loo" else 6.0 + 2 * terms
-        matrices += 12 * self.functions * (self.functions > 1)
-        return Needs(dense_only, not_grid, self.noise_free, matrices, self.hyper == "loo")
+    @property
+    def samples_function(self) -> bool:
+        """Whether MCMC draws the function's values. Otherwise they are integrated out."""
+        return LATENT[self.latent].samples_function
 
-    def solved_by(
-        self, solver: SolverChoice, jitter: float = 0.0, pad: bool = True, saved: Mapping[str, Any] | None = None
-    ) -> "Setup":
-        """A copy with a solver chosen: it gains `plan`, `problem` and `start`."""
-        new, bound, x = copy.copy(self), self.bound, self.encoder.matrix()
-        kernel = expand(bound.kernel, x, solver) if isinstance(solver, HilbertSpace) else bound.kernel
-        example = bind(kernel, [typical(parameter.prior) for parameter in self.learned])
-        new.asked, new.plan = solver, choose(example, x, solver, self._needs(), pad, saved or {}, self.room)
-        order = new.plan.rows
-        rows = Rows(x[order], self.y[order], self.extra[order], np.arange(len(order)) < self.n)
-        parts = (kernel, bound.mean, bound.likelihood, self.layout, new.plan.solver, rows, np.float64(jitter))
-        new.problem = Problem(self.method, self.hyper == "loo", *parts)
-        guess = self.method.first_sites(bound.likelihood, self.y, self.extra, self.functions)
-        new.start = Sites(*(np.asarray(part, float)[order] for part in guess))
-        return new.sketched(self.is_sketch)
+    @property
+    def samples_hyperparameters(self) -> bool:
+        return self.hyper == "bayes" and bool(self.learned)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the function is integrated out in closed form."""
+        return not self.method.iterates
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether the solver is an approximation."""
+        return not isinstance(self.asked, str)
+
+    def solved_by(self, solver: SolverChoice, jitter: float = 0.0, saved: Saved | None = None) -> "Setup":
+        """Return a copy with another solver, or with the same one and other jitter or arrays."""
+        new = set_up(self, self.latent, self.hyper, solver, jitter, saved, self.room)
+        return replace(new, fallback=self.fallback).sketched(self.is_sketch)
 
     @property
     def has_sketch(self) -> bool:
         """Whether the solver can estimate the marginal likelihood from a sample of the rows."""
-        return isinstance(self.plan.solver, Neighbours) and self.plan.solver.sketch is not None
+        return self.plan.solver.sketched() is not self.plan.solver
 
     def sketched(self, wanted: bool) -> "Setup":
-        """A copy whose problem is that estimate, or the whole again."""
-        new, solver = copy.copy(self), self.plan.solver
-        if wanted and isinstance(solver, Neighbours):
-            solver = solver._evolve(table=solver.sketch)
-        new.is_sketch, new.problem = wanted, self.problem._evolve(solver=solver)
-        return new
+        """Return a copy whose problem is that estimate, or the whole again."""
+        solver = self.plan.solver.sketched() if wanted else self.plan.solver
+        return replace(self, is_sketch=wanted, problem=self.problem._evolve(solver=solver))
 
     @property
     def threads(self) -> int:
@@ -112,6 +121,60 @@ class Setup(Training):
         """Whether working on several draws at once costs no memory to speak of."""
         return self.plan.memory < 2e7
 
-    def in_row_order(self, values: Any, axis: int = 0) -> Floats:
-        """From the solver's order, with padding, to the caller's."""
+    def in_row_order(self, values: AnyArray, axis: int = 0) -> Floats:
+        """Return values that are in the solver's order, with padding, in the caller's order."""
         return np.take(values, np.argsort(self.plan.rows[: self.n]), axis=axis)
+
+
+def set_up(
+    training: Training,
+    latent: str,
+    hyper: str,
+    solver: SolverChoice = "auto",
+    jitter: float = 0.0,
+    saved: Saved | None = None,
+    room: int = 0,
+    pad: bool = True,
+) -> Setup:
+    """Choose the solver and build the problem. `saved` holds any of the solver's arrays that are known already."""
+    bound, x, solver = training.bound, training.encoder.matrix(), as_solver(solver)
+    method = LATENT[latent].method(bound.likelihood)
+    if method.iterates and training.noiseless_rows.any():
+        raise InputError(
+            f"With zero noise the likelihood has no density, so {Option('latent', latent)} fails. "
+            f"Use {Option('latent', 'exact')}."
+        )
+    training.require_consistent()
+    kernel = bound.kernel if isinstance(solver, str) else solver._rewritten(bound.kernel, x)
+    example = bind(kernel, [typical(parameter.prior) for parameter in training.learned])
+    needs = _needs(training, method, LATENT[latent].samples_function, hyper == "loo")
+    plan = choose(Request(example, x, needs, pad, room), solver, saved or {})
+    order = plan.rows
+    rows = Rows(x[order], training.y[order], at_rows(training.known, order), np.arange(len(order)) < training.n)
+    parts = kernel, bound.mean, bound.likelihood, bound.layout, plan.solver, rows, np.float64(jitter)
+    guess = method.first_sites(bound.likelihood, training.y, training.known, training.functions)
+    return Setup(
+        **{field.name: getattr(training, field.name) for field in fields(Training)},
+        latent=latent,
+        hyper=hyper,
+        asked=solver,
+        plan=plan,
+        problem=Problem(method, needs.cross_validates, *parts),
+        start=Sites(*(np.asarray(part, float)[order] for part in guess)),
+        room=room,
+    )
+
+
+def _needs(training: Training, method: type[Method], samples_function: bool, cross_validates: bool) -> Needs:
+    dense_only = not_grid = ""
+    if samples_function or training.functions > 1:
+        dense_only = "sampling the function, and a likelihood of several functions, work on the full Gram matrix"
+    if method.iterates or any(np.ptp(values) > 0 for values in training.known.values()):
+        not_grid = "it needs Gaussian noise that is the same in every row"
+    elif cross_validates:
+        not_grid = "it has no gradient for cross-validation"
+    terms = sum(not part._children() for part in training.model.kernel._walk())
+    matrices = 6.0 + 2 * terms if method.iterates or cross_validates else 3.0
+    if training.functions > 1:
+        matrices += 12 * training.functions
+    return Needs(dense_only, not_grid, training.noise_free, matrices, cross_validates)

@@ -12,7 +12,7 @@ from gpzoo._core.parameters import Floats
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.optimise import Optimum, laplace_mixture
 from gpzoo._inference.problem import LOOSE, TIGHT, Problem, log_prior, potential_and_gradient
-from gpzoo._inference.samplers.density import Cost, Values
+from gpzoo._inference.samplers.base import Cost, Values
 from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import Space, draw_theta
 from gpzoo._runtime.compiling import compiled, lowered, scan_first

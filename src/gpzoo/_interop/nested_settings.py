@@ -5,14 +5,18 @@ of a sum or a product are named by their position: `kernel__parts__0__lengthscal
 """
 
 import dataclasses
-from typing import Any
+from collections import defaultdict
+from typing import Any, TypeAlias
 
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.nodes import Node
 from gpzoo._model.declaration import Declaration
 
+Options: TypeAlias = dict[str, Any]
+"""The arguments of a constructor, by name."""
 
-def _members(value: Any) -> dict[str, Any]:
+
+def _members(value: object) -> Options:
     if isinstance(value, Node | Declaration):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}  # type: ignore[arg-type]
     if isinstance(value, tuple) and all(isinstance(part, Node) for part in value):
@@ -20,7 +24,7 @@ def _members(value: Any) -> dict[str, Any]:
     return {}
 
 
-def with_nested(settings: dict[str, Any]) -> dict[str, Any]:
+def with_nested(settings: Options) -> Options:
     """Return these settings together with every setting inside them."""
     return settings | {
         f"{name}__{inner}": item
@@ -29,20 +33,22 @@ def with_nested(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def changed(settings: dict[str, Any], changes: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def changed(settings: Options, changes: Options, prefix: str = "") -> Options:
     """Return the settings after these changes. A whole kernel is replaced before any setting inside it is changed."""
-    settings, inner = dict(settings), dict[str, dict[str, Any]]()
+    settings = dict(settings)
+    inner: defaultdict[str, Options] = defaultdict(dict)
     for key, value in changes.items():
         name, nested, rest = key.partition("__")
         if name not in settings:
             raise unknown("setting", prefix + name, [prefix + known for known in settings])
         if nested:
-            inner.setdefault(name, {})[rest] = value
+            inner[name][rest] = value
         else:
             settings[name] = value
     for name, within in inner.items():
         old = settings[name]
-        if not (members := _members(old)):
+        members = _members(old)
+        if not members:
             raise InputError(
                 f"{prefix}{name} is {old!r}, which has no setting {next(iter(within))}. Give {prefix}{name} a value "
                 "that has it, such as kernel=kernels.Matern()."

@@ -1,7 +1,6 @@
 """A GP as an ordinary NumPyro model."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jax
@@ -11,20 +10,19 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from gpzoo._core.computed import Computed, is_computed
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, bind, whole_number
 from gpzoo._diagnostics.checked_prediction import checked_prediction
-from gpzoo._inference.latent.whitening import prior_root
-from gpzoo._inference.problem import TIGHT
-from gpzoo._inference.setup import Setup, resolve_latent
-from gpzoo._interop.numpyro_draws import FUNCTION, WHITE, Unobserved, posterior_from
-from gpzoo._model.binding import BoundModel
-from gpzoo._model.declaration import Declaration
+from gpzoo._inference.latent.base import Sites
+from gpzoo._inference.problem import TIGHT, Problem
+from gpzoo._inference.solvers.hilbert import HilbertFeatures
+from gpzoo._interop.numpyro_draws import FUNCTION, WHITE, function_from, posterior_from, site_name, white_shape
+from gpzoo._interop.numpyro_setup import MOST_RECORDED, Recipe, X, Y, as_rows, recorded
+from gpzoo._posterior.central_draw import CentralDraw
+from gpzoo._posterior.draws import Posterior
 from gpzoo._posterior.parts import Components
 from gpzoo._posterior.prediction import Prediction
-from gpzoo._posterior.prior import without_y
-
-_NOISE_FREE_JITTER = 1e-10
 
 
 def _require_64_bits() -> None:
@@ -32,38 +30,29 @@ def _require_64_bits() -> None:
         raise InputError("A Gaussian process gives wrong answers in 32 bits. Call numpyro.enable_x64() first.")
 
 
-def _parameters(bound: BoundModel) -> list[Array]:
-    _require_64_bits()
-    return [
-        jnp.asarray(numpyro.sample(p.name, p.prior.to_event(len(p.prior.batch_shape))), float) for p in bound.learned
-    ]
+def _log_evidence(values: list[Array], problem: Problem, start: Sites) -> Array:
+    inference = problem.at(values).infer(start, jnp.asarray(TIGHT))
+    return jnp.where(inference.converged, inference.log_evidence, jnp.nan)
 
 
-def _function(bound: BoundModel, values: list[Array]) -> Array:
-    kernel, mean = jax.tree.map(jnp.asarray, bind((bound.kernel, bound.mean), values))
-    x = jnp.asarray(bound.encoder.matrix())
-    level, (lower, _) = mean._at(x), prior_root(kernel, x, jnp.ones(len(x), bool), differentiable=True)
-    white = numpyro.sample(WHITE, dist.Normal().expand(level.shape).to_event(level.ndim))
-    return jnp.asarray(numpyro.deterministic(FUNCTION, level + lower @ white))
+_guarded, _with_gradient = jax.custom_jvp(_log_evidence), jax.custom_jvp(jax.value_and_grad(_log_evidence))
 
 
-def _first_order(function: Callable[[Any], Array]) -> Callable[[Any], Array]:
-    """The function, with an error in place of its second derivatives, which the solvers would get wrong."""
-    with_gradient = jax.custom_jvp(jax.value_and_grad(function))
-    guarded = jax.custom_jvp(function)
+@_with_gradient.defjvp
+def _refuse(*_: Any) -> NoReturn:
+    """The solvers would get second derivatives wrong."""
+    raise InputError('This density has first derivatives only. Take differences of its gradient, or use latent="mcmc".')
 
-    @with_gradient.defjvp
-    def refuse(*_: Any) -> NoReturn:
-        raise InputError(
-            'This density has first derivatives only. Take differences of its gradient, or use latent="mcmc".'
-        )
 
-    @guarded.defjvp
-    def rule(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Array, Array]:
-        value, gradient = with_gradient(primals[0])
-        return value, sum((jnp.vdot(*pair) for pair in zip(gradient, tangents[0], strict=True)), jnp.zeros(()))
+@_guarded.defjvp
+def _first_order(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    value, gradient = _with_gradient(*primals)
+    return value, sum((jnp.vdot(*pair) for pair in zip(gradient, tangents[0], strict=True)), jnp.zeros(()))
 
-    return guarded
+
+# Jitted, so that NumPyro's eager passes over the model cost one compilation and not one for each operation.
+_marginal = jax.jit(_guarded)
+_function = jax.jit(function_from, static_argnums=(3, 4))
 
 
 class NumPyroGP:
@@ -72,13 +61,79 @@ class NumPyroGP:
     `GP.as_numpyro` and `GP.as_numpyro_prior` return one.
     """
 
-    def __init__(self, run: Callable[[], Any], setup: Callable[[], Setup], has_function: bool) -> None:
-        self._run, self._setup, self._has_function = run, setup, has_function
+    def __init__(self, recipe: Recipe) -> None:
+        _require_64_bits()
         self.__name__ = "gp"
+        self._computed = {name: given for name, given in {X: recipe.x, Y: recipe.y}.items() if is_computed(given)}
+        self._traced = {name: given for name, given in self._computed.items() if isinstance(given, jax.core.Tracer)}
+        self._recipe = recipe._replace(keeps_rows=bool(self._computed))
+        with jax.core.eval_context():  # Setting up works on numbers, even while the caller's model is being traced.
+            self._setup = self._recipe.set_up(list(self._traced))
+        for message in self._setup.copies_warning():
+            warnings.warn(message, FitWarning, stacklevel=3)
 
     def __call__(self) -> Any:
         """Sample the GP's sites. The prior alone returns f at its inputs, and a GP with data returns None."""
-        return self._run()
+        _require_64_bits()
+        setup, values = self._setup, self._parameters()
+        with jax.core.eval_context():
+            setup.require_unchanged()
+        # NumPyro needs the same sites in its untraced runs, where data cannot be told from what the model computed.
+        for name, given in self._computed.items():
+            numpyro.deterministic(name, recorded(given))
+        if self._recipe.y is None:
+            return self._function(values)
+        y = bind(setup.problem.rows.y, values)
+        if setup.samples_function:
+            likelihood, known = bind(setup.bound.likelihood, values), jax.tree.map(jnp.asarray, setup.known)
+            density = likelihood._log_prob(jnp.asarray(y), self._function(values), known).sum()
+        else:
+            density = _marginal(values, setup.problem, setup.start)
+        if setup.model.transform:
+            density -= jnp.where(setup.problem.rows.real, y, 0.0).sum()
+        # This is `numpyro.factor`, which cannot find `Unit` if ArviZ, with its lazy import of NumPyro, came first.
+        factor = dist.Unit(density)
+        numpyro.sample("y", factor, obs=factor.sample(None), infer={"is_auxiliary": True})
+        return None
+
+    def _parameters(self) -> list[Array]:
+        """Sample each parameter, or record the value that the larger model has computed for it."""
+        setup, program = self._setup, self._setup.layout.program
+        values = [jnp.zeros(parameter.shape) for parameter in setup.learned]
+        for index, parameter in enumerate(setup.learned):
+            name, prior = site_name(parameter), parameter.prior
+            if parameter.name in self._traced:
+                value = as_rows(setup, name, jnp.asarray(self._traced[name], float))
+            elif program and parameter.is_derived:
+                value = program.run(values[: program.sites]).derived[index - program.sites]
+                value = numpyro.deterministic(parameter.name, value) if parameter.name else value
+            elif isinstance(prior, Computed) and not parameter.is_dependent:
+                value = numpyro.deterministic(name, prior.value)
+            else:
+                if program and parameter.is_dependent:
+                    prior = program.run(values[: program.sites]).priors[index]
+                assert prior is not None
+                value = numpyro.sample(name, prior.to_event(len(prior.batch_shape)))
+            values[index] = jnp.asarray(value, float)
+        return values
+
+    def _function(self, values: list[Array]) -> Array:
+        has_weights = self._recipe.has_weights
+        shape = white_shape(self._setup, has_weights)
+        white = numpyro.sample(WHITE, dist.Normal().expand(shape).to_event(len(shape)))
+        f: Array = _function(self._setup.problem, values, white, has_weights, True)[0]
+        return f if has_weights and len(f) > MOST_RECORDED else jnp.asarray(numpyro.deterministic(FUNCTION, f))
+
+    def _prediction(self, posterior: Posterior, x: Any, *options: Any) -> Prediction:
+        prediction, solver = checked_prediction(posterior, x, *options), posterior.setup.plan.solver
+        if self._recipe.has_weights and isinstance(solver, HilbertFeatures):
+            draw = CentralDraw(posterior)
+            check = solver.check_of_prior(draw)
+            doubts = solver.beyond_domain(draw, prediction._x), "" if check.passed else check.warning
+            for message in filter(None, doubts):
+                prediction.warnings += (message,)
+                warnings.warn(message, FitWarning, stacklevel=3)
+        return prediction
 
     def predict(
         self,
@@ -104,8 +159,8 @@ class NumPyroGP:
             derivative: A column along which to predict the function's slope, as for `Fit.predict`.
             draws: Thin the mixture to this many draws, which is quicker and rougher. By default all are used.
         """
-        posterior, _ = posterior_from(self._setup(), samples, scope, self._has_function)
-        return checked_prediction(posterior, x, component, draws, derivative)
+        posterior, _ = posterior_from(self._recipe, self._setup, samples, scope)
+        return self._prediction(posterior, x, component, draws, derivative)
 
     def sample(self, samples: Any, x: Any, *, scope: str | None = None, latent: bool = False, seed: int = 0) -> Floats:
         """Return one joint draw at new inputs for each of the model's draws, in order, to combine with its other sites.
@@ -121,50 +176,7 @@ class NumPyroGP:
         Returns:
             An array with the leading axes of the draws, and then one for the new inputs.
         """
-        posterior, leading = posterior_from(self._setup(), samples, scope, self._has_function)
+        posterior, leading = posterior_from(self._recipe, self._setup, samples, scope)
         rng = np.random.default_rng(whole_number(seed, "seed", 0))
-        drawn = checked_prediction(posterior, x, None, None, None)._sample_from(np.arange(len(posterior)), rng, latent)
+        drawn = self._prediction(posterior, x, None, None, None)._sample_from(np.arange(len(posterior)), rng, latent)
         return drawn.reshape(leading + drawn.shape[1:])
-
-
-def joint_model(model: Declaration, x: Any, y: Any, latent: str | None, solver: Any) -> NumPyroGP:
-    """The NumPyro model that `GP.as_numpyro` returns."""
-    _require_64_bits()
-    setup = Setup(model, x, y, resolve_latent(model, latent, solver), "bayes")
-    for message in setup.copies_warning():
-        warnings.warn(message, FitWarning, stacklevel=3)
-    # The caller's sampler cannot start again with jitter after a failure, so noise-free data get it beforehand.
-    setup = setup.solved_by(solver, _NOISE_FREE_JITTER * setup.noise_free, pad=False)
-
-    def log_evidence(values: list[Array]) -> Array:
-        setup.require_unchanged()
-        problem, start = jax.tree.map(jnp.asarray, (setup.problem, setup.start))
-        inference = problem.at(values).infer(start, jnp.asarray(TIGHT))
-        return jnp.where(inference.converged, inference.log_evidence, jnp.nan)
-
-    # Jitted, so that NumPyro's eager passes over the model cost one compilation and not one for each operation.
-    marginal = jax.jit(_first_order(log_evidence))
-
-    def gp() -> None:
-        values = _parameters(setup.bound)
-        if setup.latent == "mcmc":
-            f = _function(setup.bound, values)
-            density = (
-                bind(setup.bound.likelihood, values)._log_prob(jnp.asarray(setup.y), f, jnp.asarray(setup.extra)).sum()
-            )
-        else:
-            density = marginal(values)
-        # This is `numpyro.factor`, which cannot find `Unit` if ArviZ, with its lazy import of NumPyro, came first.
-        factor = dist.Unit(density + np.sum(setup.log_jacobian))
-        numpyro.sample("y", factor, obs=factor.sample(None), infer={"is_auxiliary": True})
-
-    return NumPyroGP(gp, lambda: setup, setup.latent == "mcmc")
-
-
-def prior_model(model: Declaration, x: Any) -> NumPyroGP:
-    """The part of a NumPyro model that `GP.as_numpyro_prior` returns."""
-    _require_64_bits()
-    bound = without_y(model, x)
-    return NumPyroGP(
-        lambda: _function(bound, _parameters(bound)), lambda: Unobserved(model, bound).solved_by("dense"), True
-    )

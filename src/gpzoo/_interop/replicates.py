@@ -4,19 +4,22 @@ ArviZ weighs a replicate by the reciprocal of that density to take a row out of 
 are conditioned on the same thing.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 from scipy.stats import norm
 
+from gpzoo._core.blocks import equal_blocks
 from gpzoo._core.parameters import Floats, bind
+from gpzoo._core.types import Indices
 from gpzoo._posterior.draws import Posterior
 from gpzoo._posterior.mixtures import covariance_root
 from gpzoo._posterior.prediction import Prediction
 from gpzoo._posterior.prior import draw_data
 from gpzoo._runtime.compiling import compiled
+from gpzoo.likelihoods._base import Known, Likelihood
 
 _TOGETHER = 2000
 """The most rows whose function is drawn jointly."""
@@ -32,9 +35,9 @@ class Replicates(NamedTuple):
     f: Floats | None = None
 
 
-def _observe(posterior: Posterior, picks: Any, f: Floats, rng: np.random.Generator) -> Floats:
+def _observe(posterior: Posterior, picks: Indices, f: Floats, rng: np.random.Generator) -> Floats:
     setup = posterior.setup
-    return draw_data(setup.bound, posterior.theta[picks], f, setup.extra, setup.model.transform, rng)
+    return draw_data(setup.bound, posterior.theta[picks], f, setup.known, setup.model.transform, rng)
 
 
 def _independent(mean: Floats, variance: Floats, rng: np.random.Generator) -> Floats:
@@ -45,7 +48,7 @@ def _independent(mean: Floats, variance: Floats, rng: np.random.Generator) -> Fl
     return np.asarray(mean + np.sqrt(variance).reshape(variance.shape + (1,) * (mean.ndim - variance.ndim)) * z)
 
 
-def given_other_rows(posterior: Posterior, picks: Any, rng: np.random.Generator) -> Replicates:
+def given_other_rows(posterior: Posterior, picks: Indices, rng: np.random.Generator) -> Replicates:
     """Each row from its distribution given the hyperparameters and the other rows, which cost an inversion a draw."""
     posterior.setup.require_unchanged()
     distinct, places = posterior.distinct(picks)
@@ -59,10 +62,10 @@ def has_conditional_density(posterior: Posterior) -> bool:
 
     Without noise there is no such density. The normal posterior of Laplace or EP does not hold it as a factor.
     """
-    return posterior.setup.latent in ("exact", "mcmc") and not posterior.setup.noise_free
+    return (posterior.setup.is_exact or posterior.setup.samples_function) and not posterior.setup.noise_free
 
 
-def given_function(posterior: Posterior, picks: Any, rng: np.random.Generator) -> Replicates:
+def given_function(posterior: Posterior, picks: Indices, rng: np.random.Generator) -> Replicates:
     """The rows given a draw of the function from its posterior, so that they come from the posterior predictive."""
     setup = posterior.setup
     if posterior.functions is not None:
@@ -74,10 +77,10 @@ def given_function(posterior: Posterior, picks: Any, rng: np.random.Generator) -
     y = _observe(posterior, picks, _independent(f, white, rng), rng)
     if not has_conditional_density(posterior):
         return Replicates(y, None, f)
-    return Replicates(y, norm.logpdf(setup.y, f, np.sqrt(white + posterior.noise_variance(picks, setup.extra))), f)
+    return Replicates(y, norm.logpdf(setup.y, f, np.sqrt(white + posterior.noise_variance(picks, setup.known))), f)
 
 
-def _draw_functions(at: Prediction, picks: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _draw_functions(at: Prediction, picks: Indices, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """For each pick, a joint draw of the function at these rows, and the variance of any `White` term."""
     distinct, functions = np.unique(picks), at._setup.functions
     f, white = np.empty((len(picks), len(at) * functions)), np.empty((len(picks), len(at)))
@@ -88,12 +91,13 @@ def _draw_functions(at: Prediction, picks: Any, rng: np.random.Generator) -> tup
     return f.reshape(len(picks), len(at), -1) if functions > 1 else f, white
 
 
-def _log_probs(likelihood: Any, y: Array, extra: Array, values: list[Array], f: Array) -> Any:
-    return jax.vmap(lambda draw, one: bind(likelihood, draw)._log_prob(y, one, extra))(values, f)
+def _log_probs(likelihood: Likelihood, y: Array, known: Known, values: list[Array], f: Array) -> Array:
+    logs: Array = jax.vmap(lambda draw, one: bind(likelihood, draw)._log_prob(y, one, known))(values, f)
+    return logs
 
 
-def _log_likelihood(posterior: Posterior, picks: Any, f: Floats) -> Floats:
+def _log_likelihood(posterior: Posterior, picks: Indices, f: Floats) -> Floats:
     """log p(yᵢ | fᵢ) for each draw and row, in blocks of one size so that it is compiled once."""
     setup, call = posterior.setup, compiled(_log_probs, posterior.problem.likelihood)
-    blocks = np.resize(np.arange(len(picks)), (-(-len(picks) // _BLOCK), _BLOCK))
-    return np.concatenate([call(setup.y, setup.extra, posterior.values(picks[at]), f[at]) for at in blocks])[: len(f)]
+    blocks = equal_blocks(len(picks), _BLOCK)
+    return np.concatenate([call(setup.y, setup.known, posterior.values(picks[at]), f[at]) for at in blocks])[: len(f)]

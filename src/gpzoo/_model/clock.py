@@ -15,8 +15,8 @@ from gpzoo._core.parameters import Floats, Learned, Slot, draw
 from gpzoo._data.inputs import Encoder
 from gpzoo._data.time import SECONDS
 from gpzoo._native.markov import Block
-from gpzoo.kernels import Kernel, Periodic
-from gpzoo.kernels._algebra import _Wrapper
+from gpzoo.kernels import Kernel
+from gpzoo.kernels._base import _Wrapper
 
 _CYCLE_HOURS = np.array([6, 8, 12, 24, 7 * 24, 14 * 24])
 _TOLERANCE = 0.01
@@ -61,9 +61,9 @@ def follow_local_clocks(kernel: Kernel, encoder: Encoder, learned: Sequence[Lear
     """The bound kernel with its daily and weekly cycles on the local clock. The encoder gains the offsets they need."""
     if not any(map(encoder.has_local_clock, range(len(encoder.features)))):
         return kernel
-    if not isinstance(kernel, Periodic):
+    if kernel._period is None:
         return kernel._map(lambda part: follow_local_clocks(part, encoder, learned))
-    entries = kernel.period if isinstance(kernel.period, tuple) else (kernel.period,)
+    entries = kernel._period if isinstance(kernel._period, tuple) else (kernel._period,)
     periods = np.hstack([_median(learned[entry.index]) if isinstance(entry, Slot) else entry for entry in entries])
     hours = np.broadcast_to(periods, len(kernel._positions)) * SECONDS[encoder.time_unit] / 3600
     shifts = tuple(

@@ -2,12 +2,12 @@
 
 import html
 from dataclasses import dataclass, field
-from typing import Any
 
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.nodes import arguments, show
-from gpzoo._core.parameters import checked
+from gpzoo._core.parameters import Parameter, checked
 from gpzoo._data.inputs import SECONDS
+from gpzoo._model.program import Program
 from gpzoo.kernels import Kernel
 from gpzoo.likelihoods import Gaussian, Likelihood
 from gpzoo.means import _Mean
@@ -19,7 +19,7 @@ class Declaration:
 
     kernel: Kernel
     likelihood: Likelihood = field(default_factory=Gaussian)
-    mean: Any = None
+    mean: Parameter | _Mean = None
     time_unit: str = "year"
     transform: str | None = None
     fill_missing: bool = False
@@ -34,7 +34,7 @@ class Declaration:
             raise unknown("time_unit", self.time_unit, SECONDS)
         if self.transform not in (None, "log"):
             raise unknown("transform", self.transform, ["log"])
-        if self.transform and not isinstance(self.likelihood, Gaussian):
+        if self.transform and not self.likelihood._is_gaussian:
             raise InputError('transform="log" needs a Gaussian likelihood. Gamma and Poisson have a log link already.')
         for name in ("fill_missing", "keep_copies"):
             if not isinstance(getattr(self, name), bool):
@@ -42,6 +42,10 @@ class Declaration:
         if not isinstance(self.mean, _Mean):
             object.__setattr__(self, "mean", checked(self.mean, "real", "The GP's mean", vector=False))
         self.likelihood._check_mean(self.mean)
+
+    def _program(self) -> Program | None:
+        """Return the NumPyro program that built this model, if one did."""
+        return None
 
     def __repr__(self) -> str:
         lines = [f"{name}={show(value)}," for name, value in arguments(self).items()]

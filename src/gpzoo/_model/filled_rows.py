@@ -13,9 +13,7 @@ from jax import Array
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Registry, about
-from gpzoo._data.filling import FillingEncoder
 from gpzoo._data.inputs import FILL, Encoder
-from gpzoo._model.precedent import Precedent
 from gpzoo.kernels import Kernel, Linear, White
 
 OFFSETS, _NOISE = "filled", "filled_noise"
@@ -30,14 +28,12 @@ class _NoiseWhereFilled(White):
         return jnp.asarray(self._own(x) @ self.amplitude**2)
 
 
-def with_filled_rows(
-    kernel: Kernel, encoder: Encoder, registry: Registry, precedent: Precedent, spread: float, by_level: bool
-) -> Kernel:
+def with_filled_rows(kernel: Kernel, encoder: Encoder, registry: Registry, spread: float, by_level: bool) -> Kernel:
     """The bound kernel with those terms, if the encoder has filled anything. `by_level` says that y has several units.
 
     What was filled, and with what, goes among the registry's choices, so that a saved or updated fit fills alike.
     """
-    if not isinstance(encoder, FillingEncoder):
+    if not encoder.fills:
         return kernel
     flagged = registry.choices.get(FILL, {}).get("flagged", list(encoder.gaps(encoder.frame)))
     registry.choices[FILL] = {"medians": encoder.medians, "flagged": flagged}
@@ -53,20 +49,18 @@ def with_filled_rows(
     positions = encoder.flag(flagged)
     offset = registry.add(f"{OFFSETS}.amplitude", None, "amplitude", about(0.2 * spread))
     noise = registry.add(f"{_NOISE}.amplitude", None, "amplitude", about(np.full(len(flagged), 0.2 * spread)), flagged)
-    for learned in registry.learned[-2:]:
-        learned.prior = precedent.priors.get(learned.name, learned.prior)
     offsets = Linear(name=OFFSETS)._evolve(amplitude=offset, _positions=positions)
     return kernel + offsets + _NoiseWhereFilled(name=_NOISE)._evolve(amplitude=noise, _positions=positions)
 
 
 def components_of_filling(encoder: Encoder) -> tuple[str, ...]:
     """The name of the term that filling adds to the function, if it adds one."""
-    return (OFFSETS,) if isinstance(encoder, FillingEncoder) and encoder.flagged else ()
+    return (OFFSETS,) if encoder.flagged else ()
 
 
 def notes_on_filling(encoder: Encoder) -> tuple[str, ...]:
     """What a fit says of the gaps in its training rows."""
-    if not isinstance(encoder, FillingEncoder) or not (filled := encoder.describe(encoder.frame)):
+    if not encoder.fills or not (filled := encoder.describe(encoder.frame)):
         return ()
     note = f"Missing inputs were filled, numbers with their training median: {filled}."
     if encoder.flagged:

@@ -1,102 +1,187 @@
 """A model with its training data, checked and encoded."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import EllipsisType
 
 import jax
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from gpzoo._core.errors import InputError, listing, unknown
-from gpzoo._core.parameters import Floats, Slot, typical
+from gpzoo._core.computed import Computed
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import Floats, Learned, Slot, typical
+from gpzoo._core.types import Indices, Inputs, Labels, Targets
+from gpzoo._core.wording import Option, listing
 from gpzoo._data.copies import originals
-from gpzoo._data.inputs import as_frame, refuse_rows
-from gpzoo._data.targets import as_codes, as_numbers, as_series, find_classes, require_same_order
-from gpzoo._model.binding import bind_model
+from gpzoo._data.filling import asks_for_filling
+from gpzoo._data.inputs import Encoder, as_frame, refuse_rows
+from gpzoo._data.targets import as_codes, as_numbers, as_series, require_same_order
+from gpzoo._model.binding import BoundModel, bind_model
+from gpzoo._model.choices import TrainingChoices
+from gpzoo._model.coordinates import Layout
 from gpzoo._model.declaration import Declaration
-from gpzoo._model.precedent import Precedent
-from gpzoo._runtime.stamps import require_unchanged
-from gpzoo.kernels._algebra import has_white
-from gpzoo.likelihoods import Gaussian
+from gpzoo._runtime.code_hashes import require_unchanged
+from gpzoo.kernels._base import has_white
+from gpzoo.likelihoods._base import Known
 
 
-class Training:
-    """The rows that a model is fitted to. It knows nothing of solvers or samplers.
+def training_set(
+    model: Declaration, x: Inputs, y: Targets, earlier: TrainingChoices | None = None, as_given: bool = False
+) -> "Training":
+    """Check and encode the rows, and bind the model to them.
 
     Args:
         model: The declaration.
         x: The inputs, in any form that `gpzoo.fit` takes.
         y: The targets.
-        latent: The name of the latent method.
-        hyper: The name of the hyperparameter method.
-        classes: The labels of y, where they are known beforehand.
-        precedent: What an earlier fit decided from its rows. With it, these rows get exactly that fit's model.
+        earlier: What an earlier fit decided from its rows. With it, these rows get exactly that fit's model.
         as_given: Whether to keep every row, as those of a saved fit must be. Otherwise exact copies count once.
     """
+    require_same_order(x, y)
+    frame, earlier = as_frame(x), earlier or TrainingChoices()
+    series = as_series(y, len(frame)).set_axis(frame.index)
+    fills = asks_for_filling(x)
+    classes = earlier.classes or (model.likelihood._classes(y, series) if model.likelihood._outcome.labels else ())
+    training = _bound_to(model, frame, series, classes, earlier, fills)
+    if as_given or model.keep_copies or not training.learned:
+        return training
+    is_copy = training.find_copies()
+    if not is_copy.any():
+        return training
+    distinct = _bound_to(model, frame[~is_copy], series[~is_copy], classes, earlier, fills)
+    return replace(distinct, copies=np.flatnonzero(is_copy))
 
-    def __init__(
-        self,
-        model: Declaration,
-        x: Any,
-        y: Any,
-        latent: str,
-        hyper: str,
-        classes: tuple[Any, ...] = (),
-        *,
-        precedent: Precedent | None = None,
-        as_given: bool = False,
-    ) -> None:
-        self.model, self.latent, self.hyper = model, latent, hyper
-        require_same_order(x, y)
-        frame, precedent = as_frame(x), precedent or Precedent()
-        series = as_series(y, len(frame)).set_axis(frame.index)
-        self._take(frame, series, classes, precedent)
-        self.copies = np.zeros(0, int)
-        """The positions, among the rows that were given, of those that were left out as copies of others."""
-        if self.learned and not (as_given or model.keep_copies) and (is_copy := self._find_copies()).any():
-            self.copies = np.flatnonzero(is_copy)
-            self._take(frame[~is_copy], series[~is_copy], classes, precedent)
 
-    def _take(self, frame: pd.DataFrame, series: pd.Series, classes: tuple[Any, ...], precedent: Precedent) -> None:
-        """Check and encode these rows, and bind the model to them."""
-        self.frame, self.series, self.n = frame, series, len(frame)
-        model, likelihood = self.model, self.model.likelihood
-        self.classes = classes = classes or precedent.classes
-        if likelihood.kind in ("binary", "classes") and not classes:
-            self.classes = find_classes(self.series, likelihood.kind == "binary")
-        self.functions = likelihood._functions(self.classes)
-        self.extra = likelihood._extras(self.frame)
-        self.observed = self.encode_y(self.series, self.extra)
-        self.y, self.log_jacobian = self.observed, np.zeros(self.n)
-        if model.transform:
-            self.y = np.log(self.observed)
-            self.log_jacobian = -self.y
-        self.scales = precedent.scales or self._find_scales()
-        self.bound = bind_model(model, self.frame, *self.scales, self.classes, precedent=precedent, y=self.y)
-        self.extra = self.bound.extras(self.frame)
-        self.learned, self.layout, self.encoder = self.bound.learned, self.bound.layout, self.bound.encoder
-        if self.classes and not classes and np.ptp(self.y) == 0 and (self.learned or len(self.classes) < 2):
-            raise InputError(
-                f"y has only one class, {self.series.iloc[0]!r}, so there is nothing to tell apart. "
-                "Use rows of at least two classes; stratified folds see to that."
-            )
-        self.noise_free = self._check_noise()
+def _bound_to(
+    model: Declaration, frame: pd.DataFrame, series: pd.Series, classes: Labels, earlier: TrainingChoices, fills: bool
+) -> "Training":
+    for name in model.likelihood._optional_columns():
+        if name not in frame:
+            raise unknown(f"column (for {type(model.likelihood).__name__})", name, list(frame))
+    known = model.likelihood._known(frame)
+    observed = _encoded(model, classes, series, known)
+    y = np.log(observed) if model.transform else observed
+    scales = earlier.scales or _scales(model, y, known)
+    bound = bind_model(model, frame, *scales, classes, earlier=earlier, y=y, fills=fills)
+    if classes and not earlier.classes and np.ptp(y) == 0 and (bound.learned or len(classes) < 2):
+        raise InputError(
+            f"y has only one class, {series.iloc[0]!r}, so there is nothing to tell apart. "
+            "Use rows of at least two classes; stratified folds see to that."
+        )
+    return Training(model, bound, series, classes, bound.known(frame), observed, y, scales)
 
-    def _find_copies(self) -> NDArray[np.bool_]:
+
+def _encoded(model: Declaration, classes: Labels, y: pd.Series, known: Known) -> Floats:
+    if classes:
+        return as_codes(y, classes)
+    values = as_numbers(y)
+    model.likelihood._check_support(values, known)
+    if model.transform:
+        refuse_rows(values <= 0, "y is not above zero", 'transform="log" needs positive values.')
+    return values
+
+
+def _scales(model: Declaration, y: Floats, known: Known) -> tuple[float, float]:
+    """Return the level and the size of the function that y suggests, from which the default priors are set."""
+    centre, spread = model.likelihood._scales(y, known)
+    if isinstance(model.mean, float) and model.likelihood._is_additive:
+        spread = float(np.hypot(spread, centre - model.mean))
+    return centre, spread
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows that a model is fitted to. It knows nothing of solvers or samplers.
+
+    Attributes:
+        model: The declaration.
+        bound: The same, bound to these rows.
+        series: y as it was given.
+        classes: Its labels in order, if it holds classes.
+        known: What the likelihood knows of each row.
+        observed: y as numbers. A class is its position in `classes`.
+        y: Those after any transform, which is what the likelihood sees.
+        scales: The function's expected level and size.
+        copies: The positions, among the rows that were given, of those that were left out as copies of others.
+    """
+
+    model: Declaration
+    bound: BoundModel
+    series: pd.Series
+    classes: Labels
+    known: Known
+    observed: Floats
+    y: Floats
+    scales: tuple[float, float]
+    copies: Indices = field(default_factory=lambda: np.zeros(0, int), kw_only=True)
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.bound.encoder
+
+    @property
+    def learned(self) -> list[Learned]:
+        return self.bound.learned
+
+    @property
+    def layout(self) -> Layout:
+        return self.bound.layout
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.encoder.frame
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def functions(self) -> int:
+        """How many functions an observation depends on."""
+        return self.model.likelihood._functions(self.classes)
+
+    @property
+    def log_jacobian(self) -> Floats:
+        """What each row's log density gains in going from the transformed y to the observed one."""
+        return -self.y if self.model.transform else np.zeros(self.n)
+
+    @cached_property
+    def noiseless_rows(self) -> NDArray[np.bool_]:
+        """Which rows the likelihood gives no noise at all."""
+        if not self.model.likelihood._has_zero_noise():
+            return np.zeros(self.n, bool)
+        values = [typical(parameter.prior)[None] for parameter in self.learned]
+        return np.asarray(self.bound.likelihood._noise_variances(values, self.known)[0] == 0)
+
+    @property
+    def noise_free(self) -> bool:
+        """Whether the function must pass exactly through some rows."""
+        return bool(self.noiseless_rows.any()) and not has_white(self.model.kernel)
+
+    def require_consistent(self) -> None:
+        """Refuse rows that no function can pass through."""
+        if not self.noise_free:
+            return
+        exact, group = self.noiseless_rows, np.unique(self.encoder.matrix(), axis=0, return_inverse=True)[1].ravel()
+        distinct = pd.Series(np.where(exact, self.y, np.nan)).groupby(group).transform("nunique").to_numpy()
+        refuse_rows(exact & (distinct > 1), "Equal x have different y, with zero noise,", "Let the noise be learned.")
+
+    def find_copies(self) -> NDArray[np.bool_]:
+        """Say of each row whether it is an exact copy of an earlier one, beyond what chance explains."""
         read = self.frame.drop(columns=self.encoder.unused())
         return np.asarray(originals(read, self.series, not self._noise_can_vanish()) != np.arange(self.n))
 
     def _noise_can_vanish(self) -> bool:
-        """Whether y is a measurement whose scatter is learned, with no known error to keep that from zero."""
-        likelihood = self.model.likelihood
-        if likelihood.kind not in ("real", "positive") or (isinstance(likelihood, Gaussian) and likelihood._source()):
-            return False
         leaves = jax.tree.leaves(self.bound.likelihood, is_leaf=lambda leaf: isinstance(leaf, Slot))
-        return has_white(self.model.kernel) or any(isinstance(leaf, Slot) for leaf in leaves)
+        is_learned = has_white(self.model.kernel) or any(isinstance(leaf, Slot) for leaf in leaves)
+        return self.model.likelihood._noise_can_vanish(is_learned)
 
     def has_kept_copies(self) -> bool:
         """Whether some of these rows are exact copies of others, which the model or an earlier version asked for."""
-        return bool(self._find_copies().any())
+        return bool(self.find_copies().any())
 
     def copies_warning(self) -> list[str]:
         """What became of the exact copies among the rows, if there were any."""
@@ -112,66 +197,47 @@ class Training:
             f"Exact copies of rows, in x and in y, were counted once: the fit has {self.n:,} of the "
             f"{self.n + len(self.copies):,} rows, and leaves out {listing(self.copies.tolist())} (counted from 0). A "
             "model would take such agreement for a lack of noise. If they are separate observations, say so with "
-            "gz.GP(..., keep_copies=True)."
+            f"the model's {Option('keep_copies', True)}."
         ]
 
-    def _find_scales(self) -> tuple[float, float]:
-        """The level and the size of the function that y suggests, from which the default priors are set."""
-        centre, spread = self.model.likelihood._scales(self.y, self.extra)
-        if isinstance(self.model.mean, float) and self.model.likelihood.kind == "real":
-            spread = float(np.hypot(spread, centre - self.model.mean))
-        return centre, spread
-
-    def precedent(self) -> Precedent:
+    def choices(self) -> TrainingChoices:
         """What was decided from these rows, so that the same model can be bound to others."""
-        priors = {parameter.name: parameter.prior for parameter in self.learned}
-        return Precedent(priors, self.scales, self.classes, dict(self.encoder.readings), self.bound.choices)
+        priors = {p.name: p.prior for p in self.learned if not isinstance(p.prior, Computed)}
+        return TrainingChoices(priors, self.scales, self.classes, dict(self.encoder.readings), self.bound.choices)
 
     def require_unchanged(self) -> None:
         """Refuse to go on from a fit whose model holds a user's function that now computes something else."""
         require_unchanged((self.bound.kernel, self.bound.mean, self.bound.likelihood))
 
-    def encode_y(self, y: pd.Series, extra: Floats) -> Floats:
-        """Targets as floats, once the likelihood accepts them. A class becomes its position in `classes`."""
-        if self.classes:
-            return as_codes(y, self.classes)
-        values = as_numbers(y)
-        self.model.likelihood._check_support(values, extra)
-        if self.model.transform:
-            refuse_rows(values <= 0, "y is not above zero", 'transform="log" needs positive values.')
-        return values
+    def encode_y(self, y: pd.Series, known: Known) -> Floats:
+        """Return other targets as numbers, once the likelihood accepts them."""
+        return _encoded(self.model, self.classes, y, known)
 
-    def _check_noise(self) -> bool:
-        """Whether some rows have no noise at all, which asks that equal inputs have equal y."""
-        likelihood = self.model.likelihood
-        if not isinstance(likelihood, Gaussian):
-            return False
-        given = likelihood.noise.values() if isinstance(likelihood.noise, dict) else [likelihood.noise]
-        if not any(isinstance(noise, float) and noise == 0 for noise in given):
-            return False
-        values = [typical(parameter.prior)[None] for parameter in self.learned]
-        exact = self.bound.likelihood._noise_variances(values, self.extra)[0] == 0
-        if exact.any() and self.latent != "exact":
-            raise InputError(
-                f'With zero noise the likelihood has no density, so latent="{self.latent}" fails. Use "exact".'
-            )
-        if not exact.any() or has_white(self.model.kernel):
-            return False
-        group = np.unique(self.encoder.matrix(), axis=0, return_inverse=True)[1].ravel()
-        distinct = pd.Series(np.where(exact, self.y, np.nan)).groupby(group).transform("nunique").to_numpy()
-        refuse_rows(exact & (distinct > 1), "Equal x have different y, with zero noise,", "Let the noise be learned.")
-        return True
+    @property
+    def free(self) -> list[Learned]:
+        """The parameters that have a place in θ, and so are not derived from others."""
+        return [parameter for parameter in self.learned if not parameter.is_derived]
 
     def named(self, theta: Floats) -> dict[str, Floats]:
-        """The value of each learned parameter in θ, by name."""
-        return {p.name: value for p, value in zip(self.learned, self.layout.values(theta), strict=True)}
+        """The value at θ of each parameter that has a name, by that name."""
+        return {p.name: value for p, value in zip(self.learned, self.layout.values(theta), strict=True) if p.name}
 
-    def theta(self, given: dict[str, Any], others: Floats) -> Floats:
+    def entries(self, theta: Floats) -> dict[str, Floats]:
+        """The same for each single number in those, with the leading axes of θ."""
+        names = [entry for parameter in self.learned for entry in parameter.entries()]
+        values = [value.reshape(*theta.shape[:-1], -1) for value in self.named(theta).values()]
+        return dict(zip(names, np.moveaxis(np.concatenate([theta[..., :0], *values], -1), -1, 0), strict=True))
+
+    def from_named(self, values: Mapping[str, Floats], batch: tuple[int, ...] = ()) -> Floats:
+        """θ from the values of the free parameters: the inverse of `named`."""
+        return self.layout.flatten([None if p.is_derived else values[p.name] for p in self.learned], batch)
+
+    def theta(self, given: Mapping[str, ArrayLike], others: Floats) -> Floats:
         """θ with these named values, and `others` for the rest."""
-        values = self.named(others)
-        values = {name: np.array(value) for name, value in values.items()}
-        places: dict[str, tuple[str, Any]] = {name: (name, ...) for name in values}
-        for p in self.learned:
+        named = self.named(others)
+        values = {p.name: np.array(named[p.name]) for p in self.free}
+        places: dict[str, tuple[str, tuple[int, ...] | EllipsisType]] = {name: (name, ...) for name in values}
+        for p in self.free:
             places.update(zip(p.entries(), ((p.name, index) for index in np.ndindex(p.shape)), strict=True))
         for key, value in given.items():
             if key not in places:
@@ -181,9 +247,9 @@ class Training:
                 values[name][index] = value
             except (TypeError, ValueError):
                 raise InputError(f"{name} takes a number or an array of shape {values[name].shape}.") from None
-        return self.layout.flatten(list(values.values()))
+        return self.from_named(values)
 
     def entry_names(self) -> list[str]:
         """A name for each entry of θ."""
-        pairs = zip(self.learned, self.layout.blocks, strict=True)
+        pairs = [(p, block) for p, block in zip(self.learned, self.layout.blocks, strict=True) if not p.is_derived]
         return [n for p, b in pairs for n in ([p.name] * (b.stop - b.start) if b.structured else p.entries())]

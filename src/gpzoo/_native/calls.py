@@ -8,29 +8,52 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from gpzoo._core.errors import FitWarning
-from gpzoo._native.frame import Handler
+from gpzoo._native.frame import KNOWN_VERSIONS, Handler, stated_version
 
-Trial: TypeAlias = tuple[Sequence[Any], Sequence[Any]]
+Trial: TypeAlias = tuple[Sequence[ArrayLike], Sequence[ArrayLike]]
 """Small arguments, and the results that they must give. NaN stands for an entry that is left undefined."""
 
 _registering = threading.RLock()
-_handlers: dict[str, Any] = {}
+_handlers: dict[str, object] = {}
 """The machine code of each routine that has been loaded, which must outlive every program that calls it."""
 _failures: list[str] = []
 
 
 def backend() -> str:
-    """What the inner loops run on in this process: "native" or "jax"."""
+    """Return what the inner loops run on in this process: "native" or "jax"."""
+    return "native" if _runs_natively() else "jax"
+
+
+def _runs_natively() -> bool:
     asked = os.environ.get("GPZOO_PURE_JAX", "").strip().lower() not in ("", "0", "false", "no", "off")
     suits = sys.maxsize > 2**32 and sys.byteorder == "little" and jax.default_backend() == "cpu"
-    return "native" if suits and not asked and not _failures else "jax"
+    return suits and not asked and not _failures and _knows_layout()
+
+
+@functools.cache
+def _knows_layout() -> bool:
+    """Whether the handlers can read XLA's structures. A trial cannot tell, since a wrong offset could crash it."""
+    version = stated_version()
+    if version not in KNOWN_VERSIONS:
+        _fall_back(
+            f"The native routines are written for versions {KNOWN_VERSIONS[0]} to {KNOWN_VERSIONS[-1]} of XLA's "
+            f"foreign-function interface, and this jaxlib's version is {version}."
+        )
+    return version in KNOWN_VERSIONS
+
+
+def _fall_back(cause: str) -> None:
+    _failures.append(cause)
+    result = "Pure JAX is used from now on, which gives the right results more slowly."
+    warnings.warn(f"{cause} {result} GPZOO_PURE_JAX=1 skips the attempt.", FitWarning, stacklevel=2)
 
 
 @dataclass(frozen=True)
@@ -44,7 +67,7 @@ class Routine:
     name: str
     """Routines of one name share their machine code, so the name includes any size that is compiled in."""
     write: Callable[[Handler], None]
-    twin: Callable[..., Any]
+    twin: Callable[..., tuple[Array, ...]]
     trial: Callable[[], Trial]
     """The twin's formula on a small case. It is in NumPy, because compiling the twin would delay every first fit."""
     scratch: Callable[..., int] = lambda *_: 0
@@ -52,14 +75,14 @@ class Routine:
     in_place: dict[int, int] = field(default_factory=dict)
     """For each argument that is overwritten, the result that takes its memory."""
 
-    def __call__(self, *args: Array) -> Any:
+    def __call__(self, *args: Array) -> tuple[Array, ...]:
         if not self._is_loaded():
             return self.twin(*args)
         assert all(arg.dtype == np.float64 for arg in args)  # The routines read raw memory.
         native = functools.partial(self._run, jax.eval_shape(self.twin, *args))
-        return jax.lax.platform_dependent(*args, cpu=native, default=self.twin)
+        return tuple(jax.lax.platform_dependent(*args, cpu=native, default=self.twin))
 
-    def _run(self, like: Sequence[Any], *args: Array) -> tuple[Array, ...]:
+    def _run(self, like: Sequence[ArrayLike], *args: Array) -> tuple[Array, ...]:
         shapes = [*map(np.shape, like), (self.scratch(*args),)]
         results = [jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes]
         call = jax.ffi.ffi_call(
@@ -69,21 +92,17 @@ class Routine:
 
     def _is_loaded(self) -> bool:
         with _registering:
-            if backend() == "native" and self.name not in _handlers:
+            if _runs_natively() and self.name not in _handlers:
                 try:
                     self._load()
                 except (ArithmeticError, ImportError, OSError, RuntimeError) as error:
-                    _failures.append(self.name)
-                    message = (
-                        f'The native routine "{self.name}" does not work on this machine ({error}). Pure JAX is used '
-                        "from now on, which gives the right results more slowly. GPZOO_PURE_JAX=1 skips the attempt."
-                    )
-                    warnings.warn(message, FitWarning, stacklevel=2)
-            return backend() == "native"
+                    _fall_back(f'The native routine "{self.name}" does not work on this machine ({error}).')
+            return _runs_natively()
 
     def _load(self) -> None:
         """Compile the routine, hand it to XLA, and run its trial there as a batch of two."""
-        (args, expected), code = self.trial(), Handler()
+        args, expected = self.trial()
+        code = Handler()
         for _ in code.problems(len(args), len(expected)):
             self.write(code)
         address, owner = code.compile()

@@ -8,7 +8,7 @@ that was most of a first fit.
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from llvmlite import ir
 
@@ -21,17 +21,17 @@ _FAST = ("reassoc", "contract")
 """Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
 
 
-def _value(operand: Operand) -> Any:
+def _value(operand: Operand) -> ir.Value:
     if isinstance(operand, Number):
         return operand.read()
     return INTEGER(operand) if isinstance(operand, int) else REAL(operand)
 
 
-def _shuffled(emit: Any, vector: Any, places: list[int]) -> Any:
+def _shuffled(emit: ir.IRBuilder, vector: ir.Value, places: list[int]) -> ir.Value:
     return emit.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), LANES)(places))
 
 
-def _in_every_lane(emit: Any, value: Any) -> Any:
+def _in_every_lane(emit: ir.IRBuilder, value: ir.Value) -> ir.Value:
     if value.type == _VECTOR:
         return value
     return _shuffled(emit, emit.insert_element(_VECTOR(None), value, INTEGER(0)), [0] * LANES)
@@ -53,10 +53,10 @@ def _operator(real: str, integer: str, reflected: bool = False) -> Callable[["Nu
 class Number:
     """An int64, a float64 or a vector of them. Integers do not mix with the others in arithmetic."""
 
-    def __init__(self, builder: Any, value: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder, self._value = builder, value
 
-    def read(self) -> Any:
+    def read(self) -> ir.Value:
         return self._value
 
     __add__ = __radd__ = _operator("fadd", "add")
@@ -90,6 +90,12 @@ class Number:
     def log(self) -> "Number":
         return self._apply("llvm.log")
 
+    def sin(self) -> "Number":
+        return self._apply("llvm.sin")
+
+    def cos(self) -> "Number":
+        return self._apply("llvm.cos")
+
     def sqrt(self) -> "Number":
         """Of a vector."""
         kind = ir.FunctionType(_VECTOR, [_VECTOR])
@@ -103,7 +109,7 @@ class Number:
         whole = power._apply("llvm.rint")
         rest = power - whole
         # Taylor's series of 2^rest, to 5e-18. Estrin's scheme sums it in pairs, which do not wait for each other.
-        terms: list[Any] = [math.log(2) ** order / math.factorial(order) for order in range(14)]
+        terms = [Number(emit, REAL(math.log(2) ** order / math.factorial(order))) for order in range(14)]
         while len(terms) > 1:
             pairs = [rest * high + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
             terms, rest = pairs + terms[2 * len(pairs) :], rest * rest
@@ -115,12 +121,12 @@ class Number:
 class Variable(Number):
     """A number that carries over from one turn of a loop to the next. Change it by `set` or `add`, never by `=`."""
 
-    def __init__(self, builder: Any, start: Operand) -> None:
+    def __init__(self, builder: ir.IRBuilder, start: Operand) -> None:
         with builder.goto_entry_block():
             super().__init__(builder, builder.alloca(_value(start).type))
         self.set(start)
 
-    def read(self) -> Any:
+    def read(self) -> ir.Value:
         return self.builder.load(self._value)
 
     def set(self, value: Operand) -> None:
@@ -133,7 +139,9 @@ class Variable(Number):
 class Buffer:
     """Memory in row-major order. `row` is the shape of what one step of the first index passes over."""
 
-    def __init__(self, builder: Any, pointer: Any, row: tuple[int, ...] = (), item: Any = REAL) -> None:
+    def __init__(
+        self, builder: ir.IRBuilder, pointer: ir.Value, row: tuple[int, ...] = (), item: ir.Type = REAL
+    ) -> None:
         self.builder, self.pointer, self.row, self.item = builder, pointer, row, item
 
     def after(self, *index: Operand) -> "Buffer":
@@ -144,7 +152,7 @@ class Buffer:
         pointer = self.builder.gep(self.pointer, [offset.read()], inbounds=True, source_etype=self.item)
         return Buffer(self.builder, pointer, self.row[len(index) :], self.item)
 
-    def _place(self, index: "Operand | tuple[Operand, ...]") -> Any:
+    def _place(self, index: "Operand | tuple[Operand, ...]") -> ir.Value:
         return self.after(*(index if isinstance(index, tuple) else (index,))).pointer
 
     def __getitem__(self, index: "Operand | tuple[Operand, ...]") -> Number:
@@ -160,7 +168,7 @@ class Buffer:
     def address(self) -> Number:
         return Number(self.builder, self.builder.ptrtoint(self.pointer, INTEGER))
 
-    def follow(self, index: Operand, item: Any = INTEGER, row: tuple[int, ...] = ()) -> "Buffer":
+    def follow(self, index: Operand, item: ir.Type = INTEGER, row: tuple[int, ...] = ()) -> "Buffer":
         """What the address at this index points to."""
         return Buffer(self.builder, self.builder.load(self._place(index), typ=POINTER), row, item)
 
@@ -200,7 +208,7 @@ class Code:
         self.has_vectors = True
         return self.variable(Number(self.builder, _VECTOR(None)))
 
-    def local(self, *shape: int, item: Any = REAL) -> Buffer:
+    def local(self, *shape: int, item: ir.Type = REAL) -> Buffer:
         """A small array on the stack, not cleared."""
         with self.builder.goto_entry_block():
             pointer = self.builder.alloca(item, math.prod(shape))
@@ -250,7 +258,7 @@ class Code:
     def leave(self) -> None:
         self.builder.ret(POINTER(None))
 
-    def compile(self) -> tuple[int, Any]:
+    def compile(self) -> tuple[int, object]:
         """The function's address, and the owner of its memory."""
         import llvmlite.binding as llvm  # LLVM is loaded only if a routine is needed.
 

@@ -37,4 +37,4 @@ def distances(a: Array, b: Array) -> Array:
     if not (a.dtype == b.dtype == jnp.float64 and width > 2 and min(len(a), len(b)) >= 64):
         return _twin(a, b.T)[0]
     routine = Routine(f"distances_{width}", lambda code: _write(code, width), _twin, lambda: _trial(width))
-    return jnp.asarray(routine(a, b.T)[0])
+    return routine(a, b.T)[0]

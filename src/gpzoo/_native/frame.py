@@ -1,12 +1,38 @@
-"""Reading XLA's call frame, whose layout `xla/ffi/api/c_api.h` in jaxlib gives. XLA keeps it stable for a version."""
+"""Reading XLA's call frame, whose layout the header `xla/ffi/api/c_api.h` in jaxlib gives."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
+
+import jax
 
 from gpzoo._native.code import REAL, Buffer, Code, Number
 
-_API_VERSION = 3 << 32  # major 0, minor 3, as two 32-bit integers
-_EXTENSION, _ARGUMENTS, _RESULTS = 1, 9, 14  # words of a call frame
-_DATA, _RANK, _DIMENSIONS = 3, 4, 5  # words of a buffer's description
+KNOWN_VERSIONS = ("0.3", "0.4", "0.5", "0.6")
+"""The versions of XLA's foreign-function interface that have the layout below. The handlers claim the first."""
+WORDS = {
+    "CallFrame.extension_start": 1,
+    "CallFrame.args.args": 9,
+    "CallFrame.rets.rets": 14,
+    "Buffer.data": 3,
+    "Buffer.rank": 4,
+    "Buffer.dims": 5,
+    "Metadata_Extension.extension_base.type": 1,
+    "Metadata_Extension.metadata": 3,
+    "Metadata.api_version.struct_size": 1,
+    "Metadata.api_version.extension_start": 2,
+    "Metadata.api_version.major_version": 3,
+    "Metadata.traits": 4,
+}
+"""The offset, in words of 8 bytes, of each field of XLA's structures that a handler reads or writes."""
+_DATA, _RANK, _DIMENSIONS = WORDS["Buffer.data"], WORDS["Buffer.rank"], WORDS["Buffer.dims"]
+
+
+def stated_version() -> str:
+    """Return the version of the interface that jaxlib's header states, or "unknown" if there is no such header."""
+    header = Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h")
+    text = header.read_text("utf-8") if header.is_file() else ""
+    return ".".join(re.findall(r"^#define XLA_FFI_API_M(?:AJOR|INOR) (\d+)", text, re.MULTILINE)) or "unknown"
 
 
 class Handler(Code):
@@ -15,13 +41,19 @@ class Handler(Code):
     def __init__(self) -> None:
         super().__init__()
         # At registration, XLA calls once to learn the handler's version.
-        with self.when(self.words[_EXTENSION], "!=", 0):
-            extension = self.words.follow(_EXTENSION)
-            # The kind of extension is the low half of a word, and the rest is padding.
-            with self.when(extension[1] * (1 << 32), "==", 1 << 32):
-                metadata = extension.follow(3)
-                metadata[1], metadata[2], metadata[3], metadata[4] = 24, 0, _API_VERSION, 0
+        with self.when(self.words[WORDS["CallFrame.extension_start"]], "!=", 0):
+            extension = self.words.follow(WORDS["CallFrame.extension_start"])
+            # The type of extension is the low half of a word, and the rest is padding. Type 1 asks for metadata.
+            with self.when(extension[WORDS["Metadata_Extension.extension_base.type"]] & 0xFFFFFFFF, "==", 1):
+                metadata = extension.follow(WORDS["Metadata_Extension.metadata"])
+                major, minor = map(int, KNOWN_VERSIONS[0].split("."))
+                metadata[WORDS["Metadata.api_version.struct_size"]] = 24
+                metadata[WORDS["Metadata.api_version.extension_start"]] = 0
+                metadata[WORDS["Metadata.api_version.major_version"]] = major + (minor << 32)  # They share a word.
+                metadata[WORDS["Metadata.traits"]] = 0
                 self.leave()
+        self._inputs = self.words.follow(WORDS["CallFrame.args.args"])
+        self._outputs = self.words.follow(WORDS["CallFrame.rets.rets"])
 
     def problems(self, arguments: int, results: int) -> Iterator[None]:
         """Loop over a batch of problems, pointing `argument` and `result` at each in turn.
@@ -30,9 +62,9 @@ class Handler(Code):
         a single number for each problem, so its shape is the batch's. A result after the routine's own is working
         memory, which all the problems share so that it stays in the processor's cache.
         """
-        inputs, outputs = self.words.follow(_ARGUMENTS), self.words.follow(_RESULTS)
-        self._batch_rank, count = inputs.follow(arguments)[_RANK], self._size(inputs.follow(arguments), 0)
-        buffers = [*map(inputs.follow, range(arguments)), *map(outputs.follow, range(results))]
+        batch = self._inputs.follow(arguments)
+        self._batch_rank, count = batch[_RANK], self._size(batch, 0)
+        buffers = [*map(self._inputs.follow, range(arguments)), *map(self._outputs.follow, range(results))]
         strides = [self._size(buffer, self._batch_rank) for buffer in buffers]
         for index in self.range(count):
             starts = [b.follow(_DATA, REAL).after(index * stride) for b, stride in zip(buffers, strides, strict=True)]
@@ -52,7 +84,7 @@ class Handler(Code):
         return Buffer(self.builder, self._results[index].pointer, row)
 
     def scratch(self, *row: int) -> Buffer:
-        return self.words.follow(_RESULTS).follow(len(self._results)).follow(_DATA, REAL, row)
+        return self._outputs.follow(len(self._results)).follow(_DATA, REAL, row)
 
     def length(self, argument: int, axis: int = 0) -> Number:
-        return self.words.follow(_ARGUMENTS).follow(argument).follow(_DIMENSIONS)[self._batch_rank + axis]
+        return self._inputs.follow(argument).follow(_DIMENSIONS)[self._batch_rank + axis]

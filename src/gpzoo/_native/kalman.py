@@ -1,21 +1,22 @@
 """The Kalman filter with its gradient."""
 
 import functools
-import math
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from gpzoo._native.calls import Routine, Trial
 from gpzoo._native.code import Buffer, Number
 from gpzoo._native.frame import Handler
-from gpzoo._native.markov import Filter, Orders, series, transitions
+from gpzoo._native.markov import WAVE, Filter, Orders, Wave, rate_count, series, state_size, transitions
 from gpzoo._native.memory import ask_for_huge_pages
 from gpzoo._native.transitions import Transition
+
+_Complex = NDArray[np.float64] | NDArray[np.complex128]
 
 
 def _move(code: Handler, a: Transition, source: Buffer, state: Buffer, matrix: Buffer, transposed: bool) -> None:
@@ -34,9 +35,10 @@ def _move(code: Handler, a: Transition, source: Buffer, state: Buffer, matrix: B
 
 def _forward(code: Handler, blocks: Orders) -> Iterator[tuple[Number, Buffer, Buffer, Number]]:
     """Filter the rows, and give for each its index, predicted state, explained covariance and innovation."""
-    p, (steps, rates, h, g, d, r) = sum(map(math.prod, blocks)), map(code.argument, range(6))
+    p = sum(map(state_size, blocks))
+    steps, rates, h, g, d, r = map(code.argument, range(6))
     s, quadratic = map(code.result, range(2))
-    (state, cross, filtered), explained = (code.local(p) for _ in range(3)), code.local(p, p)
+    state, cross, filtered, explained = code.local(p), code.local(p), code.local(p), code.local(p, p)
     for buffer, length in ((filtered, p), (explained, p * p), (quadratic, 1)):
         code.clear(buffer, length)
     for t in code.range(code.length(0)):
@@ -66,8 +68,9 @@ def _write(code: Handler, blocks: Orders) -> None:
     (Δ, the rates, h, g, d, r) -> (the innovations' variances, the quadratic form, the log density's gradient in each
     argument but Δ and h). The scratch holds each row's predicted state, and one triangle of its explained covariance.
     """
-    p, count = sum(map(math.prod, blocks)), sum(map(len, blocks))
-    n, (steps, rates, h, g) = code.length(0), map(code.argument, range(4))
+    p, count = sum(map(state_size, blocks)), rate_count(blocks)
+    n = code.length(0)
+    steps, rates, h, g = map(code.argument, range(4))
     s, _, rates_bar, g_bar, d_bar, r_bar = map(code.result, range(6))
     triangle = [(i, j) for i in range(p) for j in range(i + 1)]
     kept = code.scratch(p + len(triangle))
@@ -130,27 +133,35 @@ def _twin(orders: Orders, *args: Array) -> tuple[Array, ...]:
 
 def _trial(orders: Orders, gradient: bool) -> Trial:
     times, (d, r) = np.array([0.0, 0.4, 1.1, 1.3]), np.random.default_rng(0).uniform(1, 2, (2, 4))
-    h = np.concatenate([np.eye(math.prod(block))[0] for block in orders])
-    rates, g, lags = np.linspace(0.5, 1.5, sum(map(len, orders))), h + 0.01, np.abs(times[:, None] - times).ravel()
-    first_rows = {order: series(order)[:, 0] for block in orders for order in block}
+    h = np.concatenate([np.eye(state_size(block))[0] for block in orders])
+    rates, g = np.linspace(1.5, 0.5, rate_count(orders)), h + 0.01
+    lags = np.abs(times[:, None] - times).ravel()
+    turning = np.cumsum([rate_count(((order,),)) for block in orders for order in block]) - 1
+    turning = turning[[order == WAVE for block in orders for order in block]]
+    rates[turning] = np.arange(len(turning)) % 2 == 0
 
-    def densely(rates: Any, g: Any, d: Any, r: Any) -> tuple[Any, Any]:
+    def first_row(order: int, rate: Iterator[complex]) -> _Complex:
+        if order == WAVE:
+            return np.column_stack(Wave(next(rate), next(rate), next(rate).real).swings(lags, np))
+        s = next(rate) * lags[:, None]
+        return np.asarray((np.exp(-s) * s ** np.arange(order)) @ series(order)[:, 0])
+
+    def densely(rates: _Complex, g: _Complex, d: _Complex, r: _Complex) -> tuple[_Complex, _Complex]:
         """The Gram matrix is hᵀA(Δ)g, and the innovations' variances are ratios of its leading minors."""
-        scaled, readers = iter(rates[:, None, None] * lags[:, None]), []
+        rate, readers = iter(rates.tolist()), []
         for block in orders:
-            reader = np.ones((len(lags), 1))
-            for order, s in zip(block, scaled, strict=False):
-                row = (np.exp(-s) * s ** np.arange(order)) @ first_rows[order]
-                reader = (reader[:, :, None] * row[:, None]).reshape(len(lags), -1)
+            reader: _Complex = np.ones((len(lags), 1))
+            for order in block:
+                reader = (reader[:, :, None] * first_row(order, rate)[:, None]).reshape(len(lags), -1)
             readers.append(reader)
         matrix = (np.hstack(readers) @ g).reshape(4, 4) + np.diag(d)
         minors = np.array([np.linalg.det(matrix[:size, :size]) for size in range(5)])
         return minors[1:] / minors[:-1], r @ np.linalg.solve(matrix, r)
 
-    def slope(which: int, direction: Any) -> Any:
+    def slope(which: int, direction: _Complex) -> float:
         """The log density's derivative, by a step along the imaginary axis, which suffers no cancellation."""
         variances, quadratic = densely(*(x + 1e-20j * direction if i == which else x for i, x in enumerate(live)))
-        return -0.5e20 * (quadratic + np.log(variances).sum()).imag
+        return float(-0.5e20 * (quadratic + np.log(variances).sum()).imag)
 
     live = (rates, g, d, r)
     slopes = [np.array([slope(i, e) for e in np.eye(len(x))]) for i, x in enumerate(live) if gradient]
@@ -160,7 +171,7 @@ def _trial(orders: Orders, gradient: bool) -> Trial:
 def kalman(orders: Orders, gradient: bool) -> Routine:
     """The routine that `_write` describes for this shape of the state, or without `gradient` its first two results."""
     write, twin = (_write, _twin) if gradient else (_write_value, _value_twin)
-    p = sum(map(math.prod, orders))
+    p = sum(map(state_size, orders))
     return Routine(
         f"kalman_{orders}_{gradient}",
         lambda code: write(code, orders),

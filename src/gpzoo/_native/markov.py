@@ -1,13 +1,18 @@
-"""Matérn kernels as linear systems, for the state-space solver and its native routine.
+"""Matérn kernels and damped waves as linear systems, for the state-space solver and its native routine.
 
 The kernel of order p, with ν = p − ½, has the state (f, f'/λ, …) of length p. Its drift is λ(N − I) with N nilpotent,
 so over a step Δ the state moves by exp(−s) Σ sʲ Nʲ / j!, where s = λΔ and j < p.
+
+A wave has the state (f, (f' + λf)/ω) and the drift ωJ − λI, where J = [[0, 1], [∓1, 0]]. So it moves by exp(−λΔ) times
+I cos ωΔ + J sin ωΔ if it turns, and by the same with cosh and sinh if it is overdamped.
 """
 
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +20,12 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from gpzoo._core.types import AnyArray
+
 Orders = tuple[tuple[int, ...], ...]
 """The orders of the kernels in each block of the state."""
+WAVE = 0
+"""What stands for a wave among the orders. It takes three places among the rates: λ, ω, and 1 if it turns or else 0."""
 
 _NILPOTENT: dict[int, list[list[float]]] = {
     1: [[0.0]],
@@ -31,29 +40,69 @@ _POLYNOMIALS = {1: [1.0], 2: [1.0, 1.0], 3: [1.0, 1.0, 1 / 3]}
 """By order, the coefficients of the polynomial in s that multiplies exp(−s) in the kernel."""
 
 
+def feature_products(a: Array, b: Array) -> Array:
+    """Return the features of a product of two kernels: at each row, every feature of a times every feature of b."""
+    return (a[:, :, None] * b[:, None]).reshape(len(a), -1)
+
+
 class Cycle(NamedTuple):
     """The correlation exp(sharpness (cos θ − 1)), where θ is 2π times a difference in `time` over a fixed period."""
 
-    time: Any
-    period: Any
-    sharpness: Any
+    time: Array
+    period: Array
+    sharpness: Array
     is_fixed: bool
     """Whether the sharpness is fixed too."""
 
 
+def state_size(orders: Sequence[int]) -> int:
+    """Return the length of the state of a product of kernels with these orders."""
+    return math.prod(2 if order == WAVE else order for order in orders)
+
+
+def rate_count(orders: Orders) -> int:
+    return sum(3 if order == WAVE else 1 for block in orders for order in block)
+
+
+class Wave(NamedTuple):
+    """The correlation exp(−λΔ) (cos ωΔ + λ/ω sin ωΔ), with cosh and sinh unless it `turns`, which is 1 or 0."""
+
+    decay: AnyArray
+    frequency: AnyArray
+    turns: AnyArray
+    features: Array | None = None
+    """The cosine and the sine at each row, if it never decays."""
+
+    def swings(self, step: AnyArray, xp: ModuleType = jnp) -> tuple[AnyArray, AnyArray]:
+        """Return the multiples of I and of J in its transition. No exponent is positive, so nothing overflows."""
+        spread, angle = (1 - self.turns) * self.frequency, self.turns * self.frequency * step
+        slow, fast = xp.exp((spread - self.decay) * step), xp.exp(-(spread + self.decay) * step)
+        return (slow + fast) / 2 * xp.cos(angle), (slow - fast) / 2 + slow * xp.sin(angle)
+
+    def turn(self) -> Array:
+        """Return J."""
+        return jnp.array([[0.0, 1.0], [1 - 2 * self.turns, 0.0]])
+
+    def stationary(self) -> Array:
+        """Return the state's prior covariance at unit amplitude."""
+        ratio = self.decay / self.frequency
+        return jnp.array([[1.0, ratio], [ratio, 2 * self.turns - 1 + 2 * ratio**2]])
+
+
 class Block(NamedTuple):
-    """A product of Matérn kernels, whose part of the state moves by itself. A constant has order 1 and rate 0.
+    """A product of Matérn kernels and waves, whose state moves by itself. A constant has order 1 and rate 0.
 
     It may also be multiplied by the inner product of some features, and by cycles.
     """
 
     orders: tuple[int, ...]
-    rates: tuple[Any, ...]
-    variance: Any
+    rates: tuple[Array | float, ...]
+    variance: Array | float
     columns: tuple[int, ...] = ()
     """The columns of x that its Matérn kernels read."""
-    features: Any = None
+    features: Array | None = None
     cycles: tuple[Cycle, ...] = ()
+    waves: tuple[Wave, ...] = ()
 
     def times(self, other: "Block") -> "Block":
         a, b = self.features, other.features
@@ -62,20 +111,32 @@ class Block(NamedTuple):
             self.rates + other.rates,
             self.variance * other.variance,
             self.columns + other.columns,
-            b if a is None else a if b is None else (a[:, :, None] * b[:, None]).reshape(len(a), -1),
+            b if a is None else a if b is None else feature_products(a, b),
             self.cycles + other.cycles,
+            self.waves + other.waves,
         )
 
-    def polynomial(self) -> list[Any]:
+    @property
+    def factors(self) -> tuple[int, ...]:
+        """The orders of its Matérn kernels, and then of its waves."""
+        return self.orders + (WAVE,) * len(self.waves)
+
+    def with_waves_as_features(self) -> "Block":
+        """Return the same block without its waves, none of which may decay."""
+        cosines = (Block((), (), 1.0, features=wave.features) for wave in self.waves)
+        return functools.reduce(Block.times, cosines, self._replace(waves=()))
+
+    def polynomial(self) -> list[Array | float]:
         """The cₖ with which the product of its Matérn kernels is exp(−Δ Σ rates) Σ cₖ Δᵏ/k!."""
-        product: list[Any] = [1.0]
+        product: list[Array | float] = [1.0]
         for order, rate in zip(self.orders, self.rates, strict=True):
-            earlier, product = product, [0.0] * (len(product) + order - 1)
+            earlier = product
+            product = [0.0] * (len(earlier) + order - 1)
             for (i, a), (j, b) in itertools.product(enumerate(earlier), enumerate(_POLYNOMIALS[order])):
                 product[i + j] += a * b * rate**j
         return [coefficient * math.factorial(k) for k, coefficient in enumerate(product)]
 
-    def scaled(self, factor: Any) -> "Block":
+    def scaled(self, factor: Array | float) -> "Block":
         return self._replace(variance=factor * self.variance)
 
 
@@ -89,16 +150,23 @@ def drift(order: int) -> NDArray[np.float64]:
     return np.asarray(_NILPOTENT[order] - np.eye(order))
 
 
+def next_wave(rates: Iterator[AnyArray]) -> Wave:
+    return Wave(next(rates), next(rates), jax.lax.stop_gradient(next(rates)))
+
+
 def transitions(orders: Orders, rates: Array, steps: Array) -> Array:
     """The matrix that moves the state over each step."""
+    rate = iter(rates)
 
-    def matern(order: int, s: Array) -> Array:
-        # As a sum of broadcast terms, the gradient of this series would cost more than the filter's.
+    def factor(order: int) -> Array:
+        # As a sum of broadcast terms, the gradient of these series would cost more than the filter's.
+        if order == WAVE:
+            wave = next_wave(rate)
+            return jnp.tensordot(jnp.stack(wave.swings(steps)), jnp.stack([jnp.eye(2), wave.turn()]), (0, 0))
+        s = next(rate) * steps
         return jnp.tensordot(jnp.stack([jnp.exp(-s) * s**j for j in range(order)]), series(order), (0, 0))
 
-    rate = iter(rates)
-    factors = [[matern(order, next(rate) * steps) for order in block] for block in orders]
-    blocks = [functools.reduce(jax.vmap(jnp.kron), each) for each in factors]
+    blocks = [functools.reduce(jax.vmap(jnp.kron), map(factor, block)) for block in orders]
     return jnp.asarray(jax.vmap(jax.scipy.linalg.block_diag)(*blocks))
 
 

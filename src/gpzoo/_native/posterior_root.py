@@ -5,8 +5,6 @@ triangular makes that the posterior's own Cholesky factor, which changes least a
 taken, so the variances may be tiny or huge.
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -71,6 +69,6 @@ def _trial() -> Trial:
 routine = Routine("posterior_root", _write, posterior_root, _trial, lambda prior, _: prior.size, in_place={0: 0})
 
 
-def triangular_posterior_root(prior: Array, scales: Array) -> Any:
+def triangular_posterior_root(prior: Array, scales: Array) -> tuple[Array, ...]:
     """The same for a lower triangular L, whose zeros save over two thirds of the arithmetic."""
     return (routine if len(prior) <= PANEL else posterior_root)(prior, scales)

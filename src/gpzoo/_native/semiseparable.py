@@ -16,14 +16,20 @@ The routines take these arguments, with the rows in order of time:
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gpzoo._core.types import AnyArray
 from gpzoo._native.calls import Trial
+from gpzoo._native.code import Number
+
+_Value = TypeVar("_Value", Array, Number)
+_Pair = tuple[Array, Array]
 
 
 class Term(NamedTuple):
@@ -51,12 +57,12 @@ class Term(NamedTuple):
 Terms = tuple[Term, ...]
 
 
-def _split(values: Any, sizes: Sequence[int]) -> list[Any]:
+def _split(values: Array, sizes: Sequence[int]) -> list[Array]:
     """Consecutive pieces along the last axis."""
     return [values[..., end - size : end] for end, size in zip(np.cumsum(sizes), sizes, strict=True)]
 
 
-def _features(term: Term, own: Any, count: Any, xp: Any = jnp) -> Any:
+def _features(term: Term, own: AnyArray, count: Array | int, xp: ModuleType = jnp) -> AnyArray:
     if not term.waves:
         return own
     j = np.arange(term.width)
@@ -82,7 +88,7 @@ def _move(terms: Terms, rates: Array, step: Array, states: Array) -> Array:
     return jnp.concatenate(moved, axis=-1)
 
 
-def taylor(step: Any, order: int) -> list[Any]:
+def taylor(step: _Value, order: int) -> list[_Value]:
     """Δᵏ/k! for k from 1 to below `order`."""
     powers = [step]
     while len(powers) < order - 1:
@@ -90,14 +96,14 @@ def taylor(step: Any, order: int) -> list[Any]:
     return powers
 
 
-def shifted(values: Sequence[Any], powers: Sequence[Any], transposed: bool) -> list[Any]:
+def shifted(values: Sequence[_Value], powers: Sequence[_Value], transposed: bool) -> list[_Value]:
     """exp(ΔN), or its transpose, applied to a list with one value for each k."""
     if transposed:
         return shifted(values[::-1], powers, False)[::-1]
     return [sum(map(lambda p, v: p * v, powers, values[k + 1 :]), value) for k, value in enumerate(values)]
 
 
-def _frugal_scan(step: Callable[[Any, Any], Any], start: Any, rows: Any) -> Any:
+def _frugal_scan(step: Callable[..., tuple[_Pair, _Pair]], start: _Pair, rows: Sequence[Array]) -> list[Array]:
     """The outputs of `jax.lax.scan`, with a reverse pass that keeps only some 2√n states."""
     n = len(rows[0])
     length = math.isqrt(n - 1) + 1
@@ -110,15 +116,16 @@ def _frugal_scan(step: Callable[[Any, Any], Any], start: Any, rows: Any) -> Any:
 def _filter(terms: Terms, *args: Array) -> list[Array]:
     steps, rates, table, loads, counts, d, r = args
 
-    def step(state: tuple[Array, Array], row: Sequence[Array]) -> Any:
+    def step(state: _Pair, row: Sequence[Array]) -> tuple[_Pair, _Pair]:
         means, explained = (_move(terms, rates, row[0], part) for part in state)
-        explained, (h, g) = _move(terms, rates, row[0], explained.T), _readers(terms, row[1], loads, counts)
+        explained = _move(terms, rates, row[0], explained.T)
+        h, g = _readers(terms, row[1], loads, counts)
         cross, innovations = g - explained @ h, row[3] - means @ h
         gain = cross / (h @ cross + row[2])
         return (means + innovations[:, None] * gain, explained + cross[:, None] * gain), (h @ cross, innovations)
 
     start = jnp.zeros((r.shape[1], len(loads))), jnp.zeros((len(loads), len(loads)))
-    return list(_frugal_scan(step, start, (steps, table, d, r)))
+    return _frugal_scan(step, start, (steps, table, d, r))
 
 
 _SLOPES = ((), (6, 5), (6, 5, 1, 2, 3))

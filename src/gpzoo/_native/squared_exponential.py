@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -98,9 +97,12 @@ def _trial(width: int, results: int) -> Trial:
     return (x, rates, 1.5, d, r), expected[:results]
 
 
-def squared_exponential(x: Array, rates: Array, variance: Array, d: Array, r: Array, gradient: bool = True) -> Any:
+def squared_exponential(
+    x: Array, rates: Array, variance: Array, d: Array, r: Array, gradient: bool = True
+) -> tuple[Array, ...]:
     """The parts of a log density and its gradient that `_write` describes, or without `gradient` the first two."""
-    width, (write, results) = len(rates), (_write, 5) if gradient else (_write_value, 2)
+    width = len(rates)
+    write, results = (_write, 5) if gradient else (_write_value, 2)
     return Routine(
         f"squared_exponential_{width}_{results}",
         lambda code: write(code, width),

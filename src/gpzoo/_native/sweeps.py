@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from gpzoo._native.calls import Routine
 from gpzoo._native.code import LANES, Buffer, Number
@@ -17,12 +17,13 @@ from gpzoo._native.frame import Handler
 from gpzoo._native.memory import ask_for_huge_pages
 from gpzoo._native.semiseparable import Term, Terms, shifted, taylor, trial, twin
 
+_Count = TypeVar("_Count", bound=Number | int)
 _VECTORS = 5
 """The vectors of the state's length that `_Passes` keeps beside the means."""
 
 
-def _padded(count: Any) -> Any:
-    return (count + LANES - 1) & -LANES
+def _padded(count: _Count) -> _Count:
+    return cast(_Count, (count + LANES - 1) & -LANES)
 
 
 def _capacity(terms: Terms) -> int:
@@ -33,8 +34,9 @@ class _Part(NamedTuple):
     """Where a term lies. In the state, its features in use are padded with zeros to whole vectors, for each k."""
 
     term: Term
-    count: Any
-    starts: list[Any]
+    used: Number | int
+    """The number of its features that are in use."""
+    starts: list[Number | int]
     """For each k, its first place in the state."""
     column: int
     load: int
@@ -76,7 +78,7 @@ class _Passes:
         self.steps, self.rates, self.table, self.loads, counts, self.d, self.r = map(code.argument, range(7))
         self.variances, self.innovations = map(code.result, range(2))
         self.parts: list[_Part] = []
-        self.size: Any = 0
+        self.size: Number | int = 0
         column = load = 0
         for index, term in enumerate(terms):
             count = counts[index].integer() if term.waves else term.width
@@ -91,17 +93,17 @@ class _Passes:
         self.crosses = self.matrix.after(self.size * self.size)
         self.crosses_bar = self.crosses.after(self.n * self.size)
         code.clear(scratch, _VECTORS * self.size)
-        for place, load in self._loaded():
-            self.weights[place] = self.loads[load]
+        for place, entry in self._loaded():
+            self.weights[place] = self.loads[entry]
 
-    def _loaded(self) -> Iterator[tuple[Number, Any]]:
+    def _loaded(self) -> Iterator[tuple[Number, Number | int]]:
         """A loop over the loads in use, which gives the place of each in the state and among the loads."""
         for part in self.parts:
-            for j in self.code.range(part.count):
+            for j in self.code.range(part.used):
                 for k, start in enumerate(part.starts):
                     yield start + j, part.load + k * part.term.width + j
 
-    def _vectors(self, count: Any) -> Iterator[Number]:
+    def _vectors(self, count: Number | int) -> Iterator[Number]:
         """A loop over the first places of the vectors that cover so many numbers."""
         return (LANES * index for index in self.code.range((count + LANES - 1) // LANES))
 
@@ -117,7 +119,7 @@ class _Passes:
 
     def _move(self, a: _Step, state: Buffer) -> None:
         for part, decay in zip(self.parts, a.decays, strict=True):
-            for j in self._vectors(part.count) if part.term.drifts else ():
+            for j in self._vectors(part.used) if part.term.drifts else ():
                 for start, value in zip(part.starts, a.shift([state.lanes[s + j] for s in part.starts]), strict=True):
                     state.lanes[start + j] = decay * value
 
@@ -129,11 +131,13 @@ class _Passes:
         for part in self.parts:
             own, h = self.table.after(t * self.width + part.column), self.h.after(part.starts[0])
             if not part.term.waves:
-                for j in self.code.range(part.count):
+                for j in self.code.range(part.used):
                     h[j] = own[j]
                 continue
-            h[0], (cos, sin), real, imaginary = 1.0, (own[0], own[1]), self.code.variable(1.0), self.code.variable(0.0)
-            for j in self.code.range(part.count // 2):
+            h[0] = 1.0
+            cos, sin = own[0], own[1]
+            real, imaginary = self.code.variable(1.0), self.code.variable(0.0)
+            for j in self.code.range(part.used // 2):
                 turned = real * cos - imaginary * sin, real * sin + imaginary * cos
                 h[2 * j + 1], h[2 * j + 2] = turned
                 real.set(turned[0])
@@ -148,7 +152,7 @@ class _Passes:
         read = 1 if z is self.h else None  # h is zero beyond k = 0.
         code.clear(y, self.size)
         for first, row in enumerate(self.parts):
-            for i in code.range(row.count):
+            for i in code.range(row.used):
                 lefts = [[factor * u[start + i] for start in row.starts] for u, _ in pairs]
                 row_z = [z[start + i] for start in row.starts[:read]]
                 sums = [code.lanes_variable() for _ in row.starts]
@@ -172,7 +176,7 @@ class _Passes:
         for second, part in enumerate(self.parts[first:], first):
             if second > first or part.term.width > LANES:
                 for index in self.code.range(
-                    (part.count + LANES - 1) // LANES, i // LANES + 1 if second == first else 0
+                    (part.used + LANES - 1) // LANES, i // LANES + 1 if second == first else 0
                 ):
                     yield second, LANES * index, True
 
@@ -185,7 +189,7 @@ class _Passes:
             self._read_features(t)
             self._sweep(a, precision + 0.0, [(cross, cross)], self.h)
             for part in self.parts:
-                for j in self._vectors(part.count):
+                for j in self._vectors(part.used):
                     for start in part.starts:
                         g = self.weights.lanes[start + j] * self.h.lanes[part.starts[0] + j]
                         cross.lanes[start + j] = left = g - self.product.lanes[start + j]
@@ -201,7 +205,8 @@ class _Passes:
 
     def backward(self) -> None:
         """The mean, the matrix and `cross` now hold the log density's derivatives in what they held before."""
-        code, mean, cross_bar, (r_bar, d_bar) = self.code, self.means, self.cross, map(self.code.result, (2, 3))
+        code, mean, cross_bar = self.code, self.means, self.cross
+        r_bar, d_bar = map(code.result, (2, 3))
         self._restart()
         code.clear(cross_bar, self.size)
         for from_end in code.range(self.n):
@@ -238,7 +243,7 @@ class _Passes:
             self._move(a, mean)
             for part, flow, slope in zip(self.parts, flows, slopes, strict=True):
                 slope.add(-1.0 * self.steps[t] * flow)
-                for j in self._vectors(part.count):
+                for j in self._vectors(part.used):
                     at, through_g = part.starts[0] + j, code.lanes_variable()
                     for start in part.starts:
                         self.weights_bar.lanes[start + j] += g_bar.lanes[start + j] * self.h.lanes[at]

@@ -32,7 +32,8 @@ def _durbin(code: Handler, forward: Buffer, y: Buffer | None = None) -> Iterator
         overlap.set(0.0)
         for i in code.range(k + 1):
             one, other = forward[i], backward[i]
-            forward[i], backward[i] = one + reflection * other, (updated := other + reflection * one)
+            forward[i] = one + reflection * other
+            backward[i] = updated = other + reflection * one
             overlap.add(updated * ahead[i])
             if y is not None:
                 error.add(updated * y[i])
@@ -47,8 +48,8 @@ def _write_inverse(code: Handler) -> None:
     those cells that lie below m, by Trench's recursion. Everything is padded with zeros. The scratch is two columns.
     """
     column, m, cells = code.argument(0), code.argument(1)[0].integer(), code.argument(2)
-    (first, last, log_det, rows), moving = map(code.result, range(4)), code.scratch()
-    size, count = code.length(0), code.length(2)
+    first, last, log_det, rows = map(code.result, range(4))
+    size, count, moving = code.length(0), code.length(2), code.scratch()
     for buffer, length in ((last, size), (rows, count * size), (log_det, 1)):
         code.clear(buffer, length)
     error = code.variable(column[0])
@@ -81,14 +82,16 @@ def _write_innovations(code: Handler) -> None:
     s is that error's variance. Beyond m, s is 1 and the rest is 0. The scratch is two columns.
     """
     y, cells = code.argument(2), code.argument(3)
-    (variances, errors, units, forward), size, count = map(code.result, range(4)), code.length(0), code.length(3)
+    variances, errors, units, forward = map(code.result, range(4))
+    size, count = code.length(0), code.length(3)
     code.clear(units, count * size)
     for i in code.range(size):
         errors[i], variances[i] = 0.0, 1.0
     for k, backward, variance, error in _durbin(code, forward, y):
         variances[k], errors[k] = variance, error
         for gap in code.range(count):
-            with code.when(cell := cells[gap].integer(), "<=", k):
+            cell = cells[gap].integer()
+            with code.when(cell, "<=", k):
                 units[gap * size + k] = backward[cell]
 
 

@@ -10,31 +10,32 @@ from jax import Array
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats, bind
+from gpzoo._core.types import AnyArray, Indices
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.latent.whitening import Conditioned
 from gpzoo._inference.problem import LOOSE, TIGHT, Problem
 from gpzoo._inference.setup import Setup
-from gpzoo._inference.solvers.choice import padded_length
-from gpzoo._posterior.mixtures import Classes, Linked, LogNormals, Normals
-from gpzoo._posterior.parts import Part
+from gpzoo._inference.solvers.base import padded_length
+from gpzoo._posterior.mixtures import Classes, Linked, LogNormals, Normals, Ordered
+from gpzoo._posterior.parts import Levels, Part
 from gpzoo._runtime.compiling import compiled, scan_first
 from gpzoo._runtime.threads import in_threads, thread_count
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._components import select
 from gpzoo.kernels._slope import Slope
-from gpzoo.likelihoods import Gaussian
+from gpzoo.likelihoods._base import Known, Likelihood
 
 MOST_POINTWISE = 4e7
 """The most values, draws × rows, that a fit keeps of any pointwise quantity."""
 
 
 class Inspection(NamedTuple):
-    log_evidence: Any
-    converged: Any
-    error: Any
-    leave_one_out: Any
-    cavities: Any
-    sites: Any
+    log_evidence: AnyArray
+    converged: AnyArray
+    error: AnyArray
+    leave_one_out: AnyArray
+    cavities: tuple[AnyArray, AnyArray]
+    sites: Sites
 
 
 def _inspect(problem: Problem, tolerance: Array, count: Array, thetas: Array, starts: Sites) -> Inspection:
@@ -52,13 +53,14 @@ class View(NamedTuple):
 
     problem: Problem
     kernel: Kernel
-    shares: Any
+    shares: AnyArray
     """1 or 0 for each of the kernel, the mean and the noise."""
 
 
 def _predictor(view: View, theta: Array, sites: Sites) -> Callable[[Array, bool], tuple[Array, Array, Array]]:
     values = view.problem.layout.values(theta)
     method, (kernel, mean) = view.problem.at(values), bind((view.kernel, view.problem.mean), values)
+    kernel = view.problem.following(kernel, method.rows.x)
     predict = method.predictor(method.given(sites))
     # The fit took its jitter for noise, so a new observation has it too.
     jitter = sites.variance[0] if view.problem.method is Conditioned else view.problem.jitter
@@ -83,6 +85,11 @@ def _marginals(view: View, thetas: Array, sites: Sites, chunks: Array) -> Any:
     return jax.lax.map(one, (thetas, sites))
 
 
+def _means(view: View, thetas: Array, sites: Sites, chunks: Array) -> Any:
+    mean, *spreads = _marginals(view, thetas, sites, chunks)
+    return mean, *map(jnp.zeros_like, spreads)  # XLA drops the work for what is not returned.
+
+
 def _joint(view: View, thetas: Array, sites: Sites, x: Array) -> Any:
     return jax.lax.map(lambda draw: _predictor(view, *draw)(x, True), (thetas, sites))
 
@@ -98,7 +105,7 @@ class Posterior:
         """
         self.kept_sites = sites
         self.setup, self.theta, self.functions = setup, theta, functions
-        self.start = setup.start if functions else start  # A stored sampler may have been guided by another method.
+        self.start = setup.start if functions else start  # A stored sampler may have started from another method.
         self.problem = setup.problem._evolve(cross_validated=False, method=Conditioned if functions else setup.method)
         self._sites: dict[int, Sites] = {}
         self._together = 16 if setup.is_small else 1
@@ -111,12 +118,10 @@ class Posterior:
         """The most that was added to the diagonal so that it could be factorised, as a share of the prior variance."""
         return float(self.problem.jitter if self.functions is None else self.functions.variance.max())
 
-    def thinned(self, count: int | None) -> Any:
-        return (
-            np.arange(len(self))
-            if count is None or count >= len(self)
-            else np.linspace(0, len(self) - 1, count).astype(int)
-        )
+    def thinned(self, count: int | None) -> Indices:
+        if count is None or count >= len(self):
+            return np.arange(len(self))
+        return np.linspace(0, len(self) - 1, count).astype(int)
 
     def _in_threads(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         shares = [share for share in np.array_split(np.arange(len(items)), thread_count()) if share.size]
@@ -131,11 +136,11 @@ class Posterior:
         f = self.functions.mean[draw][self.setup.plan.rows]
         return Sites(f, np.full(len(f), self.functions.variance[draw]))
 
-    def _as_block(self, draws: Any) -> tuple[int, Floats, Sites]:
+    def _as_block(self, draws: Indices) -> tuple[int, Floats, Sites]:
         filled = np.resize(draws, self._together)
-        return len(draws), self.theta[filled], _stacked(map(self._first_sites, filled))
+        return len(draws), self.theta[filled], _stacked(map(self._first_sites, filled.tolist()))
 
-    def inspect(self, draws: Sequence[int], pick: Callable[[Inspection], Any]) -> Any:
+    def inspect(self, draws: Sequence[int] | Indices, pick: Callable[[Inspection], Any]) -> Any:
         """The picked parts of each draw's inference, stacked."""
         call = compiled(_inspect, self.problem)
 
@@ -151,7 +156,7 @@ class Posterior:
         blocks = [draws[first : first + self._together] for first in range(0, len(draws), self._together)]
         return jax.tree.map(lambda *parts: np.concatenate(parts), *self._in_threads(some, blocks))
 
-    def distinct(self, draws: Any) -> tuple[Any, Any]:
+    def distinct(self, draws: Indices) -> tuple[Indices, Indices]:
         """The draws that differ from the one before, and for each draw its place among those.
 
         A chain that refuses a move repeats its draw, and the work for it need not be repeated.
@@ -172,7 +177,7 @@ class Posterior:
             return self._first_sites(draw)
         return self._sites.get(draw) or Sites(*(part[0] for part in self.inspect([draw], lambda found: found.sites)))
 
-    def view(self, levels: dict[int, list[str]], part: Part | None) -> View:
+    def view(self, levels: Levels, part: Part | None) -> View:
         self.setup.require_unchanged()
         problem = self.problem._evolve(kernel=self.problem.kernel._tabulate(levels))
         if part is None:
@@ -183,25 +188,27 @@ class Posterior:
             kernel = part.differentiation.of(kernel, problem.rows.x.shape[1])
         return View(problem, kernel, np.array([terms != (), terms is None or terms != part.names, 0.0]))
 
-    def marginals(self, x: Floats, levels: Any, part: Part | None, draws: Any) -> tuple[Floats, Floats, Floats]:
-        """For each draw and point, f's mean and variance, and the white noise's variance."""
+    def marginals(
+        self, x: Floats, levels: Levels, part: Part | None, draws: Indices, means_only: bool = False
+    ) -> tuple[Floats, Floats, Floats]:
+        """For each draw and point, f's mean and variance, and the white noise's variance, or zeros for those two."""
         draws, places = self.distinct(draws)
-        n, is_wide = len(self.problem.rows.y), self.problem.solver.is_wide
+        n, is_wide = len(self.problem.rows.real), self.problem.solver.is_wide
         count = -(-len(x) // (max(16, 1_000_000 // (n * self.start.mean[0].size)) if is_wide else 4096))
         chunks = x[np.arange(count * padded_length(-(-len(x) // count))) % len(x)]
         chunks = chunks.reshape(count, len(chunks) // count, x.shape[1])
-        call = compiled(_marginals, self.view(levels, part))
+        call = compiled(_means if means_only else _marginals, self.view(levels, part))
         found = self._each_draw(call, draws, chunks, len(x))
         mean, variance, nugget = (each.reshape(len(draws), -1, *each.shape[3:])[places, : len(x)] for each in found)
         if self.setup.functions > 1:
             return *self._identified(mean, variance, (-1, -2)), nugget
         return mean, np.maximum(variance, 0), nugget
 
-    def joint(self, x: Floats, levels: Any, part: Part | None) -> Callable[[Any], tuple[Floats, Floats, Floats]]:
+    def joint(self, x: Floats, levels: Levels, part: Part | None) -> Callable[[Indices], tuple[Floats, Floats, Floats]]:
         """From draws to their means, covariances and white noise over all these points, with classes flattened in."""
         call = compiled(_joint, self.view(levels, part))
 
-        def some(draws: Any) -> tuple[Floats, Floats, Floats]:
+        def some(draws: Indices) -> tuple[Floats, Floats, Floats]:
             draws, places = self.distinct(draws)
             mean, covariance, nugget = self._each_draw(call, draws, x, len(x))
             if self.setup.functions > 1:
@@ -216,7 +223,7 @@ class Posterior:
 
         return some
 
-    def _each_draw(self, call: Callable[..., Any], draws: Any, x: Floats, points: int) -> list[Floats]:
+    def _each_draw(self, call: Callable[..., Any], draws: Indices, x: Floats, points: int) -> list[Floats]:
         """The mean, the spread and the white noise that a compiled predictor gives for each draw."""
         x = self.problem.solver.located(x)
         # For tiny data a call costs more than its work, so it takes several draws.
@@ -232,20 +239,26 @@ class Posterior:
         identified = self.problem.likelihood._identified
         return identified(mean), identified(identified(spread, axes[0]), axes[1])
 
-    def values(self, draws: Any) -> list[Floats]:
+    def values(self, draws: Indices | slice | int) -> list[Floats]:
         return self.setup.layout.values(self.theta[draws])
 
-    def noise_variance(self, draws: Any, extra: Floats) -> Floats:
-        return np.asarray(self.problem.likelihood._noise_variances(self.values(draws), extra))
+    def likelihood(self) -> Likelihood:
+        """The likelihood with each of its parameters at the median of its draws."""
+        bound: Likelihood = bind(self.problem.likelihood, self.setup.layout.values(np.median(self.theta, axis=0)))
+        return bound
 
-    def mixture(self, draws: Any, mean: Floats, variance: Floats, extra: Floats) -> Normals | Linked | Classes:
+    def noise_variance(self, draws: Indices, known: Known) -> Floats:
+        return np.asarray(self.problem.likelihood._noise_variances(self.values(draws), known))
+
+    def mixture(self, draws: Indices, mean: Floats, variance: Floats, known: Known) -> Normals | Linked | Classes:
         """The observations' distribution, given that of f with its white noise."""
-        if self.problem.likelihood.kind == "classes":
+        if self.problem.likelihood._outcome.multiclass:
             return Classes(mean, variance)
-        if isinstance(self.problem.likelihood, Gaussian):
-            family = LogNormals if self.setup.model.transform else Normals
-            return family(mean, variance + self.noise_variance(draws, extra))
-        return Linked(mean, variance, self.problem.likelihood, self.values(draws), extra)
+        if self.problem.likelihood._is_gaussian:
+            normals = LogNormals if self.setup.model.transform else Normals
+            return normals(mean, variance + self.noise_variance(draws, known))
+        family = Ordered if self.problem.likelihood._outcome.ordered else Linked
+        return family(mean, variance, self.problem.likelihood, self.values(draws), known)
 
 
 def _stacked(sites: Iterable[Sites]) -> Sites:

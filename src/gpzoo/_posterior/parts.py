@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpzoo._core.errors import InputError, listing, unknown
+from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.parameters import Floats, bind
+from gpzoo._core.wording import Option, listing
 from gpzoo._inference.setup import Setup
 from gpzoo.kernels import Kernel
 from gpzoo.kernels._components import component_names, is_additive, select
@@ -15,6 +16,8 @@ from gpzoo.kernels._slope import Differentiation, formulas
 from gpzoo.kernels._smoothness import safe_gap
 
 Components: TypeAlias = str | Sequence[str] | None
+Levels: TypeAlias = dict[int, list[str]]
+"""For each position in x that holds codes, the labels of the training rows and then of the new ones."""
 
 _MEAN = "mean"
 _PROBED_DRAWS = 3
@@ -59,7 +62,7 @@ def as_names(component: Any) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(map(str, names)))
 
 
-def column_name(setup: Setup, derivative: Any) -> str:
+def column_name(setup: Setup, derivative: object) -> str:
     """The training column that `derivative=` names."""
     names = list(setup.frame.columns)
     if isinstance(derivative, bool) or not isinstance(derivative, str | int | np.integer):
@@ -82,7 +85,7 @@ def reads(setup: Setup, column: str) -> bool:
 
 
 def choose_part(
-    setup: Setup, theta: Floats, x: Floats, levels: Any, component: Components, column: str | None
+    setup: Setup, theta: Floats, x: Floats, levels: Levels, component: Components, column: str | None
 ) -> Part | None:
     """The part that was asked for, once it is known to exist at the rows x. It is None for the observations."""
     part = Part(as_names(component), column)
@@ -96,7 +99,7 @@ def choose_part(
 class _Prober:
     """Tests each formula of the kernel along one column, at most once."""
 
-    def __init__(self, setup: Setup, theta: Floats, x: Floats, levels: Any, column: str) -> None:
+    def __init__(self, setup: Setup, theta: Floats, x: Floats, levels: Levels, column: str) -> None:
         self.setup, self.x, self.column = setup, x, column
         self.kernel = setup.bound.kernel._tabulate(levels)
         # A kernel's roughness may itself be learned, so the draws with the most extreme parameters are tested too.
@@ -155,7 +158,7 @@ class _Prober:
         if smooth:
             remedy = (
                 f"The components that do have a slope are: {listing(smooth, 30)}. Ask for one or several, as in "
-                f'component="{smooth[0]}" or --component {smooth[0]}.'
+                f"{Option('component', smooth[0])}."
             )
         verb = "are" if len(rough) > 1 else "is"
         error = RoughError(

@@ -8,20 +8,29 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.linalg
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
+from gpzoo._core.types import Indices, Inputs, Labels, Targets
 from gpzoo._data.targets import as_numbers, as_series
 from gpzoo._posterior.draws import Posterior
 from gpzoo._posterior.mixtures import Normals, cholesky, covariance_root, observe, rests_on_one_draw, sample_count
 from gpzoo._posterior.parts import Components, choose_part
 from gpzoo._runtime.large_matrices import safe_blas
 from gpzoo._runtime.memory import require_memory
-from gpzoo.likelihoods import Gaussian
+from gpzoo.likelihoods._base import at_rows
 
 _BATCH = 4_000_000
 """The most values, draws × points, that are held at once."""
+
+
+def central_levels(prob: float) -> tuple[float, float]:
+    """Return the levels of the quantiles at the ends of a central interval."""
+    if not 0 < prob < 1:
+        raise InputError(f"An interval's probability must lie between 0 and 1, not {prob!r}.")
+    return (1 - prob) / 2, (1 + prob) / 2
 
 
 class _Batch(NamedTuple):
@@ -61,7 +70,7 @@ class Prediction:
     def __init__(
         self,
         posterior: Posterior,
-        x: Any,
+        x: Inputs,
         component: Components = None,
         draws: int | None = None,
         slope: str | None = None,
@@ -72,7 +81,7 @@ class Prediction:
         self._frame = self._setup.encoder.align(x, doubts)
         self._x, self._levels = self._setup.encoder.encode(self._frame)
         self._part = choose_part(self._setup, posterior.theta, self._x, self._levels, component, slope)
-        self._extra = np.ones(len(self._x)) if self._part else self._setup.bound.extras(self._frame, self._x)
+        self._known = {} if self._part else self._setup.bound.known(self._frame, self._x)
         self._kept: list[_Batch] = []
         self._kept_joint: list[tuple[Floats, Floats, Floats]] = []
         self.warnings: tuple[str, ...] = tuple(doubts)
@@ -102,7 +111,9 @@ class Prediction:
             mean, variance, nugget = self._latent(points)
             latent = Normals(mean, np.maximum(np.diagonal(variance, 0, -1, -2), 0) if functions > 1 else variance)
             noisy = variance + (nugget[..., None, None] * np.eye(functions) if functions > 1 else nugget)
-            observed = latent if self._part else posterior.mixture(self._draws, mean, noisy, self._extra[points])
+            observed = (
+                latent if self._part else posterior.mixture(self._draws, mean, noisy, at_rows(self._known, points))
+            )
             batch = _Batch(points, latent, observed, nugget)
             if size >= len(self):
                 self._kept = [batch]
@@ -129,7 +140,8 @@ class Prediction:
     def mean(self) -> Floats:
         """The mean of a new observation at each point, in the units of y.
 
-        For `Bernoulli` it is the probability of `classes[1]`. For `Softmax` it has a column for each class.
+        For `Bernoulli` it is the probability of `classes[1]`. For `Softmax` and `Ordinal` it has a column for each
+        class.
         """
         return self._moments[0]
 
@@ -155,27 +167,29 @@ class Prediction:
         It needs a Gaussian likelihood. Its square is averaged over the draws, so sd² = latent_sd² + noise_sd². Under
         `transform="log"` it is that of log y, as `latent_sd` is.
         """
-        if not isinstance(self._setup.model.likelihood, Gaussian) or self._part:
+        if not self._setup.model.likelihood._is_gaussian or self._part:
             raise InputError("Only a whole model with a Gaussian or Heteroscedastic likelihood has a noise_sd.")
 
         def variance(batch: _Batch) -> list[Floats]:
-            return [(self._posterior.noise_variance(self._draws, self._extra[batch.points]) + batch.white).mean(0)]
+            return [
+                (self._posterior.noise_variance(self._draws, at_rows(self._known, batch.points)) + batch.white).mean(0)
+            ]
 
         return np.sqrt(self._gather(variance)[0])
 
     @property
-    def classes(self) -> tuple[Any, ...]:
-        """The class labels in sorted order, or an empty tuple if y does not hold classes."""
+    def classes(self) -> Labels:
+        """The class labels in order, or an empty tuple if y does not hold classes."""
         return self._setup.classes
 
     @property
     def probabilities(self) -> Floats:
         """The probability of each class, with a row for each point and a column for each of `classes`."""
         if not self.classes or self._part:
-            raise InputError("Only a whole Bernoulli or Softmax model has class probabilities.")
+            raise InputError("Only a whole model of classes has class probabilities.")
         return self.mean if self.mean.ndim == 2 else np.column_stack([1 - self.mean, self.mean])
 
-    def quantile(self, q: Any, latent: bool = False) -> Floats:
+    def quantile(self, q: ArrayLike, latent: bool = False) -> Floats:
         """Return the value that a new observation stays at or below with probability q, at each point.
 
         Args:
@@ -196,7 +210,11 @@ class Prediction:
 
     def _probability_interval(self, prob: float) -> list[Floats]:
         """Return the ends of the central interval for the probability of the second of two classes."""
-        return [self._setup.model.likelihood._response(end) for end in self.interval(prob, latent=True)]
+        return list(np.sort([self._mean_given(end) for end in self.interval(prob, latent=True)], axis=0))
+
+    def _mean_given(self, f: Floats) -> Floats:
+        """Return the mean of y for these values of f, with the likelihood's parameters at their medians."""
+        return np.asarray(self._posterior.likelihood()._response(f, self._known))
 
     def interval(self, prob: float = 0.95, latent: bool = False) -> tuple[Floats, Floats]:
         """Return the lower and the upper ends of the central interval at each point.
@@ -205,21 +223,19 @@ class Prediction:
             prob: The probability that the interval holds, 0.95 by default. For counts it holds at least that much.
             latent: If true, the interval is for the function f. By default it is for a new observation.
         """
-        if not 0 < prob < 1:
-            raise InputError(f"An interval's probability must lie between 0 and 1, not {prob!r}.")
-        lower, upper = self.quantile([(1 - prob) / 2, (1 + prob) / 2], latent)
+        lower, upper = self.quantile(central_levels(prob), latent)
         return lower, upper
 
-    def _series(self, y: Any) -> pd.Series:
+    def _series(self, y: Targets) -> pd.Series:
         return as_series(np.repeat(y, len(self)) if np.ndim(y) == 0 else y, len(self))
 
-    def _encoded(self, y: Any, check_support: bool = True) -> Floats:
+    def _encoded(self, y: Targets, check_support: bool = True) -> Floats:
         series = self._series(y)
         if self._part or not (check_support or self.classes):
             return as_numbers(series)
-        return self._setup.encode_y(series, self._extra)
+        return self._setup.encode_y(series, self._known)
 
-    def log_density(self, y: Any) -> Floats:
+    def log_density(self, y: Targets) -> Floats:
         """Return log p(yᵢ) at each point: the log score, in nats. For counts and classes p is a probability.
 
         Args:
@@ -228,7 +244,7 @@ class Prediction:
         values = self._encoded(y)
         return self._gather(lambda batch: [batch.observed.log_density(values[batch.points])])[0]
 
-    def cdf(self, y: Any) -> Floats:
+    def cdf(self, y: Targets) -> Floats:
         """Return the probability that a new observation is at or below yᵢ, at each point.
 
         Args:
@@ -237,7 +253,7 @@ class Prediction:
         values = self._encoded(y, check_support=False)
         return self._gather(lambda batch: [np.minimum(batch.observed.cdf(values[batch.points]), 1)])[0]
 
-    def _joint(self, draws: Any) -> Iterator[tuple[Floats, Floats, Floats]]:
+    def _joint(self, draws: Indices) -> Iterator[tuple[Floats, Floats, Floats]]:
         """Yield, for each of these draws, f's mean and covariance and the white noise, over all the points."""
         size = len(self) * self._setup.functions
         needed = 56.0 * size * (size + self._setup.n * self._posterior.problem.solver.is_wide)
@@ -268,7 +284,7 @@ class Prediction:
         with safe_blas(deviations.shape[1]):
             return np.asarray((total + deviations.T @ deviations) / len(means)).reshape(shape + shape)
 
-    def joint_log_density(self, y: Any) -> float:
+    def joint_log_density(self, y: Targets) -> float:
         """Return log p(y₁, …, yₘ) of all the points together, in nats. It needs a Gaussian likelihood.
 
         Unlike the sum of `log_density`, it allows for the correlation between the points.
@@ -276,11 +292,11 @@ class Prediction:
         Args:
             y: One observed value for each point, in the units of the training y.
         """
-        if not isinstance(self._setup.model.likelihood, Gaussian) or self._part:
+        if not self._setup.model.likelihood._is_gaussian or self._part:
             raise InputError("The joint density needs a whole model with a Gaussian likelihood. Use log_density.")
         values, each = self._encoded(y), []
         values, jacobian = (np.log(values), -np.log(values).sum()) if self._setup.model.transform else (values, 0.0)
-        noise = np.broadcast_to(self._posterior.noise_variance(self._draws, self._extra), (len(self._draws), len(self)))
+        noise = np.broadcast_to(self._posterior.noise_variance(self._draws, self._known), (len(self._draws), len(self)))
         for (mean, covariance, nugget), variance in zip(self._each_joint(), noise, strict=True):
             try:
                 lower = cholesky(covariance + np.diag(nugget + variance))
@@ -304,7 +320,7 @@ class Prediction:
         rng = np.random.default_rng(whole_number(seed, "seed", 0))
         return self._sample_from(rng.choice(self._draws, n, replace=n > len(self._draws)), rng, latent)
 
-    def _sample_from(self, picks: Any, rng: np.random.Generator, latent: bool = False) -> Floats:
+    def _sample_from(self, picks: Indices, rng: np.random.Generator, latent: bool = False) -> Floats:
         """Return one joint draw under each of these draws of the hyperparameters, in their order."""
         n = len(picks)
         f: Floats = np.empty((n, len(self) * self._setup.functions))
@@ -315,7 +331,7 @@ class Prediction:
         f = f.reshape(n, len(self), -1) if self._setup.functions > 1 else f
         if latent or self._part:
             return f
-        y = observe(self._posterior.problem.likelihood, self._posterior.values(picks), f, self._extra, rng)
+        y = observe(self._posterior.problem.likelihood, self._posterior.values(picks), f, self._known, rng)
         return np.exp(y) if self._setup.model.transform else y
 
     def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
@@ -327,25 +343,17 @@ class Prediction:
         Args:
             prob: The probability of the central interval from `lower` to `upper`, 0.95 by default.
         """
-        columns: dict[str, Any]
-        if self.mean.ndim > 1:
-            if self._part:
-                raise InputError("A component or a slope has a value for each class. Use .latent_mean and .latent_sd.")
+        columns: dict[str, object]
+        if self.mean.ndim == 1:
+            is_binary = self.classes and not self._part
+            lower, upper = self._probability_interval(prob) if is_binary else self.interval(prob)
+            columns = {"mean": self.mean, "sd": self.sd, "lower": lower, "upper": upper}
+            columns |= {"probability_of": self.classes[1]} if is_binary else {}
+        elif self._part:
+            raise InputError("A component or a slope has a value for each class. Use .latent_mean and .latent_sd.")
+        else:
             columns = {"class": [self.classes[i] for i in self.mean.argmax(1)]}
             columns |= {f"p_{label}": p for label, p in zip(self.classes, self.mean.T, strict=True)}
-        elif self.classes and not self._part:
-            lower, upper = self._probability_interval(prob)
-            columns = {
-                "mean": self.mean,
-                "sd": self.sd,
-                "lower": lower,
-                "upper": upper,
-                "probability_of": self.classes[1],
-            }
-        else:
-            columns = dict(
-                zip(("mean", "sd", "lower", "upper"), (self.mean, self.sd, *self.interval(prob)), strict=True)
-            )
         return self._frame.rename(columns={name: f"input_{name}" for name in columns}).assign(**columns)
 
     def __repr__(self) -> str:

@@ -1,15 +1,15 @@
 """Quantiles of mixtures, at many points at once. The search at one point never depends on the others."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr, ndtri
 
 from gpzoo._core.parameters import Floats
+from gpzoo._core.types import Indices
 
-Cdf = Callable[[Floats, Any], Floats]
+Cdf = Callable[[Floats, Indices], Floats]
 """A distribution function, called with values of y and the positions of the points that they belong to."""
 
 
@@ -17,17 +17,19 @@ def invert(cdf: Cdf, q: float, low: Floats, high: Floats, *, whole: bool = False
     """Return the least y from `low` to `high` at which the cdf reaches q. With `whole`, y is a whole number."""
     if whole:
         low, high = np.ceil(low) - 1, np.floor(high)
-        while (open_ := np.flatnonzero(high - low > np.maximum(1, 1e-12 * high))).size:
+        while True:
+            open_ = np.flatnonzero(high - low > np.maximum(1, 1e-12 * high))
+            if not open_.size:
+                return np.asarray(high)
             middle = np.floor((low[open_] + high[open_]) / 2)
             reached = cdf(middle, open_) >= q
             high[open_[reached]], low[open_[~reached]] = middle[reached], middle[~reached]
-        return np.asarray(high)
     width = high - low
     points = np.flatnonzero(width > 0)
     share = np.zeros(len(low))
     if points.size:
 
-        def gap(share: Floats, points: Any) -> Floats:
+        def gap(share: Floats, points: Indices) -> Floats:
             return cdf(low[points] + share * width[points], points) - q
 
         bracket = (np.full(points.size, -1e-6), np.full(points.size, 1 + 1e-6))
@@ -62,7 +64,10 @@ def normal_mixture_quantile(mean: Floats, sd: Floats, q: float) -> Floats:
     each = mean + ndtri(q) * sd
     low, high, y = each.min(0), each.max(0), each.mean(0)
     moved, tolerance = 2 * (high - low), 1e-12 * np.minimum(high - low, np.median(sd, axis=0))
-    while (at := np.flatnonzero(moved > tolerance + 4 * np.spacing(abs(y)))).size:
+    while True:
+        at = np.flatnonzero(moved > tolerance + 4 * np.spacing(abs(y)))
+        if not at.size:
+            return np.asarray(y)
         with np.errstate(all="ignore"):
             z = (y[at] - mean[:, at]) / sd[:, at]
             score = ndtri(ndtr(z).mean(0))
@@ -73,4 +78,3 @@ def normal_mixture_quantile(mean: Floats, sd: Floats, q: float) -> Floats:
         step = np.where(useful, step, (low[at] + high[at]) / 2 - y[at])
         y[at] += step
         moved[at] = abs(step)
-    return np.asarray(y)

@@ -1,6 +1,7 @@
 """The posterior over the weights of a kernel's features."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,28 +11,25 @@ from jax import Array
 from gpzoo._core.parameters import Floats, bind
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.problem import Problem
-from gpzoo._inference.solvers.features import Woodbury
+from gpzoo._inference.solvers.features import Woodbury, own_features
 from gpzoo._posterior.draws import Posterior
 from gpzoo._runtime.compiling import compiled
-from gpzoo.kernels import Coregion
-from gpzoo.kernels._feature_names import feature_names
+from gpzoo.kernels import Coregion, Kernel
 
 
-class _Moments(NamedTuple):
-    mean: Floats
-    covariance: Floats
-
-
-class Weights(_Moments):
+@dataclass(frozen=True)
+class Weights:
     """The posterior over the weights w in f = mean + Φw, where Φ is the kernel's features without their amplitude.
 
-    It is the pair `mean, covariance`, and also has these.
-
     Attributes:
+        mean: The mean of w.
+        covariance: Its covariance matrix.
         names: A name for each weight: its kernel's, and in brackets the feature that it multiplies.
     """
 
-    names: tuple[str, ...] = ()
+    mean: Floats
+    covariance: Floats
+    names: tuple[str, ...]
 
     def to_frame(self) -> pd.DataFrame:
         """Return each weight's `mean` and `sd`, by name."""
@@ -41,17 +39,16 @@ class Weights(_Moments):
 def _weights(problem: Problem, theta: Array, sites: Sites) -> tuple[Array, Array]:
     method = problem.at(problem.layout.values(theta))
     sites = method.given(sites)
-    factor = method.covariance.factor(sites.variance)
-    assert isinstance(factor, Woodbury)
+    factor = cast(Woodbury, method.covariance.factor(sites.variance))
     # Each feature carries an amplitude; the ratio to the features without any moves it into the weight.
-    bare = _without_amplitudes(method.kernel)._features(problem.rows.x)
+    bare = own_features(_without_amplitudes(method.kernel), problem.rows.x)
     size = (bare**2).sum(0)
     scale = jnp.where(size > 0, (factor.phi * bare).sum(0) / size, 1.0)
     root = factor.root() * scale
     return scale * factor.weights(sites.mean - method.mean), root.T @ root
 
 
-def _without_amplitudes(kernel: Any) -> Any:
+def _without_amplitudes(kernel: Kernel) -> Kernel:
     if isinstance(kernel, Coregion):  # Its amplitude differs from row to row, so no weight could carry it.
         return kernel
     ones = {name: 1.0 for name in ("amplitude", "factor") if name in vars(kernel)}
@@ -66,7 +63,5 @@ def weights_of(posterior: Posterior) -> Weights:
         means.append(mean)
         total = total + covariance
     deviations = np.array(means) - np.mean(means, axis=0)
-    weights = Weights(np.mean(means, axis=0), (total + deviations.T @ deviations) / len(means))
-    kernel = bind(posterior.problem.kernel, posterior.setup.layout.values(posterior.theta[0]))
-    weights.names = tuple(feature_names(kernel, posterior.setup.encoder))
-    return weights
+    names = bind(posterior.problem.kernel, posterior.values(0))._feature_names(posterior.setup.encoder)
+    return Weights(np.mean(means, axis=0), (total + deviations.T @ deviations) / len(means), tuple(names))

@@ -3,30 +3,33 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from cachetools import LRUCache
 from jax import Array
+from jax.stages import Lowered, Wrapped
+from jax.tree_util import PyTreeDef
 
-from gpzoo._runtime.stamps import require_unchanged, stamped
+from gpzoo._core.types import PyTree
+from gpzoo._runtime.code_hashes import require_unchanged, with_code_hashes
 from gpzoo._runtime.threads import stop_if_abandoned
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 
-def _unflattened(function: Callable[..., Any], structure: Any, leaves: list[Any], *args: Any) -> Any:
+def _unflattened(function: Callable[..., PyTree], structure: PyTreeDef, leaves: list[Array], *args: PyTree) -> PyTree:
     tree = jax.tree.unflatten(structure, leaves)
-    # This runs only while tracing. Changed code must never be compiled under the stamp that the old code had.
+    # This runs only while tracing. Changed code must never be compiled under the hash that the old code had.
     require_unchanged(tree)
     return function(tree, *args)
 
 
 # The pass splits each short sum into several kernels, which adds a fifth to compilation. Long sums never reach it.
-_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+_OPTIONS: dict[str, str | bool] = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 if jax.__version_info__ < (0, 11):
     # JAX 0.10's new CPU code generator takes three times as long to compile these programs, and they run no faster.
     _OPTIONS["xla_cpu_use_fusion_emitters"] = False
@@ -41,12 +44,12 @@ class _Programs:
     """
 
     def __init__(self, new: int, recurring: int) -> None:
-        self._new: LRUCache[Hashable, Any] = LRUCache(new)
-        self._recurring: LRUCache[Hashable, Any] = LRUCache(recurring)
+        self._new: LRUCache[Hashable, Wrapped] = LRUCache(new)
+        self._recurring: LRUCache[Hashable, Wrapped] = LRUCache(recurring)
         self._seen: set[int] = set()
         self._lock = threading.Lock()
 
-    def find(self, function: Callable[..., Any], structure: Any, leaves: list[Any], args: Any) -> Any:
+    def find(self, function: Callable[..., PyTree], structure: PyTreeDef, leaves: list[Array], args: PyTree) -> Wrapped:
         key = function, structure, tuple(map(np.shape, jax.tree.leaves((leaves, args))))
         with self._lock:
             kept = self._new if key in self._new or hash(key) not in self._seen else self._recurring
@@ -61,28 +64,28 @@ class _Programs:
 _programs = _Programs(new=40, recurring=200)
 
 
-def _on_device(tree: Any) -> tuple[Any, list[Any]]:
-    leaves, structure = jax.tree.flatten(stamped(tree))
+def _on_device(tree: PyTree) -> tuple[PyTreeDef, list[Array]]:
+    leaves, structure = jax.tree.flatten(with_code_hashes(tree))
     with jax.enable_x64(True):
         return structure, jax.device_put([np.asarray(leaf) for leaf in leaves])
 
 
-def compiled(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., PyTree], tree: PyTree) -> Callable[..., PyTree]:
     """`function(tree, *args)`, jitted in 64 bits and returning NumPy arrays.
 
     `function` must be defined once, at module level: the compiled code is found again by its identity, the structure
-    of `tree` and the shapes. The tree is flattened and moved to the device here, not on each call. A user's code in it
-    is stamped, if it has not been yet, so that the structure also says what that code computes.
+    of `tree` and the shapes. The tree is flattened and moved to the device here, not on each call. Each part of it
+    that holds a user's code gets a hash of that code, unless it has one, so that the structure changes with the code.
     """
     structure, leaves = _on_device(tree)
     first_call = threading.Lock()
     ready = None
 
-    def run(program: Any, *args: Any) -> Any:
+    def run(program: Wrapped, *args: PyTree) -> PyTree:
         with jax.enable_x64(True):
             return jax.tree.map(np.asarray, program(leaves, *args))
 
-    def call(*args: Any) -> Any:
+    def call(*args: PyTree) -> PyTree:
         nonlocal ready
         stop_if_abandoned()
         if ready is None:
@@ -98,26 +101,27 @@ def compiled(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
     return call
 
 
-def lowered(function: Callable[..., Any], tree: Any, *args: Any) -> Any:
+def lowered(function: Callable[..., PyTree], tree: PyTree, *args: PyTree) -> Lowered:
     """The part of compiling `compiled(function, tree)(*args)` that holds the GIL."""
     structure, leaves = _on_device(tree)
     with jax.enable_x64(True):
         return _programs.find(function, structure, leaves, args).lower(leaves, *args)
 
 
-def finish(program: Any) -> None:
+def finish(program: Lowered) -> None:
     """Compile what `lowered` gave, into the cache where a call will find it."""
     with jax.enable_x64(True):
         program.compile()
 
 
-def scan_first(count: Array, step: Callable[[_T, Any], tuple[_T, _R]], carry: _T, inputs: Any) -> tuple[_T, _R]:
+def scan_first(count: Array, step: Callable[[_T, PyTree], tuple[_T, _R]], carry: _T, inputs: PyTree) -> tuple[_T, _R]:
     """`jax.lax.scan` over the first `count` inputs; the other outputs are zero.
 
     A call into compiled code costs as much as a small problem's gradient, so it pays to do several things in one. This
     lets one compilation serve any number of them.
     """
-    step, length = jax.jit(step), len(jax.tree.leaves(inputs)[0])
+    step = jax.jit(step)
+    length = len(jax.tree.leaves(inputs)[0])
     shapes = jax.eval_shape(step, carry, jax.tree.map(lambda part: part[0], inputs))[1]
 
     def turn(index: Array, state: tuple[_T, _R]) -> tuple[_T, _R]:

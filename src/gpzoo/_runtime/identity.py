@@ -21,12 +21,6 @@ def code_identity() -> str:
     return digest.hexdigest()[:16]
 
 
-def require_same_code(expected: str) -> None:
-    """On a worker, refuse a task from a process whose `code_identity()` was `expected`, unless this one's is too."""
-    if code_identity() != expected:
-        raise other_code("A worker")
-
-
 def other_code(worker: str) -> InputError:
     """The error for a worker, so described, whose results could differ from those of the process that it serves."""
     return InputError(

@@ -1,14 +1,13 @@
 """A guard for NumPy's and SciPy's work on large square matrices."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 from gpzoo._runtime.threads import blas_threads
 
 _MOST_THREADED_ROWS = 15_000
 
 
-def safe_blas(rows: int) -> AbstractContextManager[Any]:
+def safe_blas(rows: int) -> AbstractContextManager[None]:
     """Return a context in which a symmetric matrix with this many rows can be formed or factorised.
 
     On several threads, OpenBLAS's symmetric rank update, and so its Cholesky factorisation, can crash the process

@@ -6,11 +6,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import loky
 import threadpoolctl
 from jaxlib import xla_client
+
+from gpzoo._core.types import PyTree
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -40,7 +42,7 @@ def thread_count() -> int:
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas() -> threadpoolctl.ThreadpoolController:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
 
     return threadpoolctl.ThreadpoolController()
@@ -51,8 +53,8 @@ class _Limits:
 
     lock = threading.Lock()
     counts: ClassVar[list[int]] = []
-    original: ClassVar[Any] = None
-    """The first limiter, which remembers how BLAS was found."""
+    restore: ClassVar[Callable[[], None]]
+    """It puts BLAS back as the first of these limits found it."""
 
 
 def _let_go() -> None:
@@ -73,7 +75,8 @@ def blas_threads(count: int | None) -> Iterator[None]:
     with _Limits.lock:
         _Limits.counts.append(count)
         limiter = _blas().limit(limits=min(_Limits.counts), user_api="blas")
-        _Limits.original = _Limits.original or limiter
+        if len(_Limits.counts) == 1:
+            _Limits.restore = limiter.restore_original_limits
         _let_go()
     try:
         yield
@@ -83,17 +86,17 @@ def blas_threads(count: int | None) -> Iterator[None]:
             if _Limits.counts:
                 _blas().limit(limits=min(_Limits.counts), user_api="blas")
             else:
-                _Limits.original.restore_original_limits()
-                _Limits.original = None
+                _Limits.restore()
             _let_go()
 
 
 @contextmanager
-def team(size: int) -> Iterator[Callable[..., Future[Any]]]:
+def team(size: int) -> Iterator[Callable[..., Future[PyTree]]]:
     """Yield `submit(lane, function, argument)` for so many threads. Leaving the context ends their compiled calls."""
-    stops, stream = (*getattr(_worker, "stops", ()), threading.Event()), 256 * getattr(_worker, "stream", 0)
+    stops = (*getattr(_worker, "stops", ()), threading.Event())
+    stream = 256 * getattr(_worker, "stream", 0)
 
-    def work(lane: int, function: Callable[[Any], Any], argument: Any) -> Any:
+    def work(lane: int, function: Callable[[_T], _R], argument: _T) -> _R:
         _worker.stops, _worker.stream = stops, stream + lane + 1
         # Programs on one stream wait their turn, so each lane gets its own where jaxlib offers that.
         with getattr(xla_client, "execution_stream_id", nullcontext)(_worker.stream):

@@ -3,6 +3,7 @@
 from gpzoo._core.parameters import Parameter, parameter
 from gpzoo.kernels._algebra import Exp, Modulated, PolynomialOf
 from gpzoo.kernels._base import Constant, Kernel, Product, Scaled, Sum
+from gpzoo.kernels._change_point import ChangePoint
 from gpzoo.kernels._coregion import Coregion
 from gpzoo.kernels._discrete import Categorical, Precomputed, Spectrum, Substring
 from gpzoo.kernels._inner_product import Features, Linear, Polynomial
@@ -16,11 +17,14 @@ from gpzoo.kernels._stationary import (
     SquaredExponential,
     White,
 )
+from gpzoo.kernels._waves import Cosine, Oscillator
 
 __all__ = [
     "Categorical",
+    "ChangePoint",
     "Constant",
     "Coregion",
+    "Cosine",
     "Exp",
     "Features",
     "GammaExponential",
@@ -28,6 +32,7 @@ __all__ = [
     "Linear",
     "Matern",
     "Modulated",
+    "Oscillator",
     "Parameter",
     "Periodic",
     "Polynomial",

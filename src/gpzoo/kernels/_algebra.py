@@ -1,17 +1,16 @@
 """The rules, besides sums and products, that build a valid kernel from a valid kernel."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.parameters import Parameter, parameter, require_function
+from gpzoo._core.parameters import Parameter, optional_parameter, parameter, require_function, shape_of
+from gpzoo._data.inputs import Encoder
 from gpzoo._native.markov import Block
-from gpzoo.kernels._base import Kernel, _Wrapper, has_white, shape_of
-
-__all__ = ["Exp", "Modulated", "PolynomialOf", "_Wrapper", "has_white"]
+from gpzoo.kernels._base import Kernel, _Wrapper
 
 
 class Exp(_Wrapper):
@@ -92,11 +91,11 @@ class Modulated(_Wrapper):
         [[36.0]]
     """
 
-    f: Callable[..., Any]
-    parameters: Parameter = parameter("real", vector=True, kw_only=True)
+    f: Callable[..., Array]
+    parameters: Parameter = optional_parameter(kw_only=True)
 
     stationary: ClassVar[bool] = False
-    _reads: ClassVar[str | None] = "numbers"
+    _reads: ClassVar[bool] = True
     _distributes: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -126,7 +125,11 @@ class Modulated(_Wrapper):
         return None if inner is None else self._scale(x)[:, None] * inner
 
     def _markov(self, x: Array) -> list[Block] | None:
-        if (inner := self.kernel._blocks(x)) is None:
+        inner = self.kernel._blocks(x)
+        if inner is None:
             return None
         scale = Block((), (), 1.0, features=self._scale(jnp.asarray(x))[:, None])
         return [block.times(scale) for block in inner]
+
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        return [f"{self.name} * {name}" for name in self.kernel._feature_names(encoder)]

@@ -5,14 +5,14 @@ with lengths in (depth[link[state]], depth[state]], and all occur equally often.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-_Integers = NDArray[np.signedinteger[Any]]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Integers = NDArray[np.signedinteger]
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 # The columns of the table of edges. The edges out of a state are chained, so that a clone can copy them.
 _SOURCE, _LETTER, _TARGET, _SIBLING = range(4)

@@ -5,9 +5,9 @@ import itertools
 import math
 import numbers
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,25 @@ import numpyro.distributions as dist
 from jax import Array
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.nodes import derived, traced
-from gpzoo._core.parameters import Floats, Parameter, Parametric, about, checked, parameter, unitless_default
-from gpzoo._data.inputs import Columns, as_columns, column_spread
-from gpzoo._native.markov import Block
+from gpzoo._core.nodes import derived, is_built_in, traced
+from gpzoo._core.parameters import (
+    DOMAINS,
+    Floats,
+    Kind,
+    Parameter,
+    Parametric,
+    Registry,
+    about,
+    checked,
+    parameter,
+    shape_of,
+)
+from gpzoo._core.types import Inputs
+from gpzoo._data.inputs import Columns, Encoder, as_columns, column_spread
+from gpzoo._native.markov import Block, feature_products
 from gpzoo.kernels._evaluation import evaluate
+
+_T = TypeVar("_T")
 
 MAX_DEPTH = 50
 MAX_PARTS = 1000
@@ -60,8 +74,10 @@ class Kernel(Parametric):
 
     stationary: ClassVar[bool] = False
     """Whether k depends on x − x' alone, which lets the grid solver serve it."""
-    _reads: ClassVar[str | None] = "numbers"
-    """What its own formula takes from x: "numbers", "codes" of levels, or nothing."""
+    _reads: ClassVar[bool] = True
+    """Whether its own formula takes any column of x."""
+    _reads_levels: ClassVar[bool] = False
+    """Whether it takes them as codes into a list of levels, and not as numbers."""
     _looks_up: ClassVar[bool] = False
     """Whether its values come from a table over the levels, which grows with their square."""
     _is_white: ClassVar[bool] = False
@@ -104,7 +120,7 @@ class Kernel(Parametric):
         """
         return None
 
-    def __call__(self, x1: Any, x2: Any = None) -> Floats:
+    def __call__(self, x1: Inputs, x2: Inputs = None) -> Floats:
         """Return the Gram matrix, once every parameter is a number. A left-out amplitude counts as 1.
 
         Args:
@@ -114,7 +130,7 @@ class Kernel(Parametric):
         """
         return evaluate(self, x1, None if x2 is x1 else x2)
 
-    def diag(self, x: Any) -> Floats:
+    def diag(self, x: Inputs) -> Floats:
         """Return the diagonal of `self(x)`, without making the matrix.
 
         Args:
@@ -122,19 +138,22 @@ class Kernel(Parametric):
         """
         return evaluate(self, x, None, diagonal=True)
 
-    def __add__(self, other: Any) -> "Kernel":
-        return _add(self, other)
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        if not isinstance(other, numbers.Real):
+            return _joined(Sum, self, other)
+        constant = checked(other, "weight", "A number added to a kernel", vector=False)
+        return _joined(Sum, self, Constant(math.sqrt(constant))) if constant else self
 
-    def __radd__(self, other: Any) -> "Kernel":
-        return self.__add__(other)
+    def __mul__(self, other: Parameter) -> "Kernel":
+        if isinstance(other, Kernel):
+            return _joined(Product, self, other)
+        if isinstance(other, numbers.Real) and not float(other) > 0:
+            raise InputError(f"A kernel times {other} is not a kernel: the factor must be positive, as variances are.")
+        return Scaled(self, other)
 
-    def __mul__(self, other: Any) -> "Kernel":
-        return _multiply(self, other)
+    __radd__, __rmul__ = __add__, __mul__
 
-    def __rmul__(self, other: Any) -> "Kernel":
-        return self.__mul__(other)
-
-    def __sub__(self, other: Any = None) -> NoReturn:
+    def __sub__(self, other: object = None) -> NoReturn:
         raise InputError(
             "A difference of kernels, or a negated one, need not be positive semidefinite, so it is not a kernel."
         )
@@ -146,13 +165,14 @@ class Kernel(Parametric):
     def _shortcut(self, name: str) -> Any:
         """The attribute of this name, or None if there is none or it was written for a formula since overridden.
 
-        Every shortcut is reached through here. They are `variance`, `features` and `stationary`, and these:
+        A kernel states its own fast forms, and solvers ask for them through here, so none needs to know its class.
+        They are `variance`, `features` and `stationary`, and these:
 
         - `_markov(x)`: the blocks of a state-space model, or None;
         - `_terms()`: the kernels whose sum it is;
         - `_series(x, half_width, m)`: features that approximate the kernel, for x measured from the centre of a box;
         - `_series_tail(half_width, m)`: the share of the variance at frequencies too high for that series;
-        - `_repeats`: whether it is a Fourier series, which holds beyond the box but serves one column only;
+        - `_of_differences(differences)`: the covariance of pairs of rows, from their differences in each coordinate;
         - `_gaussian_form(x)`: (X, w, v) such that k = v exp(−Σ w (X − X')²), or None;
         - `_distributes`: whether a rule distributes over sums, so that a term within it is a component of the whole.
         """
@@ -188,9 +208,13 @@ class Kernel(Parametric):
         """The kernel at the rows of x as a sum of blocks of a state-space model, if it is one."""
         markov = self._shortcut("_markov")
         blocks: list[Block] | None = markov(x) if markov else None
-        if blocks is None and (features := self._features(jnp.asarray(x))) is not None:
-            return [Block((), (), 1.0, features=features)]
-        return blocks
+        features = self._features(jnp.asarray(x)) if blocks is None else None
+        return blocks if features is None else [Block((), (), 1.0, features=features)]
+
+    @property
+    def _period(self) -> Parameter:
+        """The length of its cycle, or None if it has none. A series for a cycle holds beyond any box."""
+        return None
 
     def _slope_columns(self) -> tuple[int, ...] | None:
         """The columns along which a prediction from it is a slope, or None if it predicts the function's values."""
@@ -216,31 +240,85 @@ class Kernel(Parametric):
     def _depth(self) -> int:
         return 1 + max((child._depth() for child in self._children()), default=0)
 
+    def _feature_names(self, encoder: Encoder) -> list[str]:
+        """A name for each feature, and so for its weight. The parameters are numbers. Unknown features are numbered."""
+        if is_built_in(type(self)) and (names := self._name_features(encoder)):
+            return names
+        with jax.enable_x64(True):
+            count = jax.eval_shape(lambda x: self._features(x), encoder.matrix()[:2]).shape[1]
+        return self._indexed(map(str, range(count)))
+
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        """The names that a built-in kernel gives its features, if any. A user's subclass may have other features."""
+        return []
+
+    def _indexed(self, labels: Iterable[str]) -> list[str]:
+        return [f"{self.name}[{label}]" for label in labels]
+
+    # What follows are the steps of binding it to data, in order. `_evaluation` and `_binding` take them.
+
+    def _claim_outputs(self, encoder: Encoder, by: str | None, inherited: Columns = None) -> Self:
+        """This kernel with any column of outputs named, and kept from the numeric kernels that choose none."""
+        columns = inherited if self.columns is None else self.columns
+        return self._map(lambda child: child._claim_outputs(encoder, by, columns))
+
+    def _register(self, encoder: Encoder, registry: Registry, inherited: Columns = None) -> Self:
+        """This kernel with the positions of its columns, and a slot in `registry` for each learned parameter."""
+        columns = inherited if self.columns is None else self.columns
+        placed = self._evolve(columns=None, _positions=self._select(encoder, columns) if self._reads else ())
+        slots = {name: placed._slot(name, kind, encoder, registry) for name, kind in self._kinds().items()}
+        return placed._evolve(**slots)._map(lambda child: child._register(encoder, registry, columns))
+
+    def _select(self, encoder: Encoder, columns: Columns) -> tuple[int, ...]:
+        """The positions of its columns, in the order in which the formula reads them."""
+        positions = encoder.select(as_columns(columns), self._reads_levels, type(self).__name__)
+        self._check_width(len(positions))
+        return positions
+
     def _check_width(self, width: int) -> None:
         """Refuse parameters that do not suit this many columns."""
 
-    def _default_prior(self, argument: str, kind: str, x: Floats) -> dist.Distribution:
+    def _slot(self, argument: str, kind: Kind, encoder: Encoder, registry: Registry) -> Parameter:
+        """What stands for this parameter in the bound kernel."""
+        given = getattr(self, argument)
+        name = f"{self.name}." if isinstance(given, dict) else f"{self.name}.{argument}"
+        default = self._default_prior(argument, kind, encoder.matrix(self._positions))
+        return registry.add(name, given, kind, default, encoder.names(self._positions) or None)
+
+    def _default_prior(self, argument: str, kind: Kind, x: Floats) -> dist.Distribution:
         """The prior of a left-out parameter, from this kernel's training columns."""
-        if kind != "lengthscale" or not x.size:
-            return unitless_default(kind)
+        if not DOMAINS[kind].is_lengthscale or not x.size:
+            return DOMAINS[kind].unitless_prior()
         varying = np.ptp(x, axis=0) > 0
         sd, width = column_spread(x), max(int(varying.sum()), 1)
         # Distances grow as √d. A single column usually has more detail than its range suggests.
         shrink = 0.5 if width == 1 else 1.0
-        if getattr(self, "ard", False) or shape_of(getattr(self, argument)):
+        if self._is_by_column(argument):
             return about(shrink * np.sqrt(width) * sd, 1.25)
         return about(shrink * (np.linalg.norm(sd[varying]) or 1.0), 1.25)
+
+    def _is_by_column(self, argument: str) -> bool:
+        """Whether this lengthscale has a value for each column."""
+        return bool(shape_of(getattr(self, argument)))
 
     def _tabulate(self, levels: dict[int, list[str]]) -> Self:
         """This kernel with whatever it looks up computed for these levels."""
         return self._map(lambda child: child._tabulate(levels))
 
 
-def shape_of(value: Any) -> tuple[int, ...]:
-    """The shape of a parameter as the user gave it."""
-    if isinstance(value, dist.Distribution):
-        return tuple(value.shape())
-    return (len(value),) if isinstance(value, tuple) else np.shape(value)
+class FiniteRank(Kernel):
+    """A kernel that is defined by its `features`."""
+
+    def features(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def covariance(self, x1: Array, x2: Array) -> Array:
+        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
+        return self.features(x1) @ self.features(x2).T
+
+    def variance(self, x: Array) -> Array:
+        """Return the variance at each row of x, without white noise."""
+        return (self.features(x) ** 2).sum(1)
 
 
 class Level(Kernel):
@@ -271,7 +349,7 @@ class Constant(Level):
     """
 
     stationary: ClassVar[bool] = True
-    _reads: ClassVar[str | None] = None
+    _reads: ClassVar[bool] = False
 
     def covariance(self, x1: Array, x2: Array) -> Array:
         """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
@@ -284,12 +362,15 @@ class Constant(Level):
     def _markov(self, x: Array) -> list[Block]:
         return [Block((1,), (0.0,), self.amplitude**2)]
 
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        return [str(self.name)]
+
 
 class Composite(Kernel):
     """A function, entry by entry, of its children's values."""
 
     stationary: ClassVar[bool] = True
-    _reads: ClassVar[str | None] = None
+    _reads: ClassVar[bool] = False
     _distributes: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -319,6 +400,9 @@ class Composite(Kernel):
             return jnp.zeros(len(x))
         return self._combine([child._diagonal(x) + child._nugget(x) for child in self._children()]) - self._diagonal(x)
 
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        return [name for child in self._children() for name in child._feature_names(encoder)]
+
 
 class _Several(Composite):
     parts: Sequence[Kernel] = traced()
@@ -337,16 +421,27 @@ class _Several(Composite):
     def _map(self, change: Callable[[Kernel], Kernel]) -> Self:
         return self._evolve(parts=tuple(map(change, self.parts)))
 
-    def _all_features(self, x: Array) -> list[Array] | None:
-        blocks = [block for part in self.parts if (block := part._features(x)) is not None]
-        return blocks if len(blocks) == len(self.parts) else None
 
-    def _all_blocks(self, x: Array) -> list[list[Block]] | None:
-        each = [blocks for part in self.parts if (blocks := part._blocks(x)) is not None]
-        return each if len(each) == len(self.parts) else None
+class Additive(Composite):
+    """A rule whose children stand for independent functions that add up, so that each can be predicted alone."""
+
+    _active: Floats | None = derived(init=False)
+    """1 or 0 for each child. It is data, so that every component is predicted by the same compiled code."""
+
+    def _masked(self, values: list[Array]) -> list[Array]:
+        return values if self._active is None else [self._active[i] * value for i, value in enumerate(values)]
+
+    def _combine(self, values: list[Array]) -> Array:
+        return functools.reduce(operator.add, self._masked(values))
+
+    def _masked_blocks(self, x: Array) -> list[list[Block]] | None:
+        each = all_or_none(child._blocks(x) for child in self._children())
+        if each is None or self._active is None:
+            return each
+        return [[block.scaled(self._active[i]) for block in blocks] for i, blocks in enumerate(each)]
 
 
-class Sum(_Several):
+class Sum(_Several, Additive):
     """The kernel of a sum of independent functions, as `+` builds it.
 
     k(x, x') = k₁(x, x') + k₂(x, x') + …. Each term can be predicted alone, as a component. Write the class out to give
@@ -364,15 +459,6 @@ class Sum(_Several):
         [[7.0]]
     """
 
-    _active: Any = derived(init=False)
-    """1 or 0 for each part. It is data, so that every component is predicted by the same compiled code."""
-
-    def _masked(self, values: list[Array]) -> list[Array]:
-        return values if self._active is None else [self._active[i] * value for i, value in enumerate(values)]
-
-    def _combine(self, values: list[Array]) -> Array:
-        return functools.reduce(operator.add, self._masked(values))
-
     def _terms(self) -> tuple[Kernel, ...]:
         assert self._active is None  # Solvers take apart the whole kernel, never a component.
         return self._children()
@@ -382,14 +468,12 @@ class Sum(_Several):
 
     def features(self, x: Array) -> Array | None:
         """Return features built from the children's, if they all have some."""
-        blocks = self._all_features(x)
+        blocks = all_or_none(part._features(x) for part in self.parts)
         return None if blocks is None else jnp.hstack(self._masked(blocks))
 
     def _markov(self, x: Array) -> list[Block] | None:
-        if (each := self._all_blocks(x)) is None:
-            return None
-        weights = np.ones(len(each)) if self._active is None else self._active
-        return [block.scaled(weights[i]) for i, blocks in enumerate(each) for block in blocks]
+        each = self._masked_blocks(x)
+        return None if each is None else [block for blocks in each for block in blocks]
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts)) if _is_plain(self, Sum) else super().__repr__()
@@ -419,15 +503,19 @@ class Product(_Several):
 
     def features(self, x: Array) -> Array | None:
         """Return features built from the children's, if they all have some."""
-        blocks = self._all_features(x)
+        blocks = all_or_none(part._features(x) for part in self.parts)
         if blocks is None or math.prod(block.shape[1] for block in blocks) > MOST_FEATURES:
             return None
-        return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(x), -1), blocks)
+        return functools.reduce(feature_products, blocks)
 
     def _markov(self, x: Array) -> list[Block] | None:
-        if (each := self._all_blocks(x)) is None or math.prod(map(len, each)) > MAX_PARTS:
+        each = all_or_none(part._blocks(x) for part in self.parts)
+        if each is None or math.prod(map(len, each)) > MAX_PARTS:
             return None
         return [functools.reduce(Block.times, factors) for factors in itertools.product(*each)]
+
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        return [" * ".join(names) for names in itertools.product(*(p._feature_names(encoder) for p in self.parts))]
 
     def __repr__(self) -> str:
         if not _is_plain(self, Product):
@@ -484,25 +572,20 @@ def has_white(kernel: Kernel) -> bool:
     return any(part._is_white for part in kernel._walk())
 
 
+def all_or_none(forms: Iterable[_T | None]) -> list[_T] | None:
+    """The form of every part, or None if any part has none."""
+    found = []
+    for form in forms:
+        if form is None:
+            return None
+        found.append(form)
+    return found
+
+
 def _is_plain(kernel: Kernel, rule: type[Kernel]) -> bool:
     """Whether the kernel is just what an operator builds, so that its parts can join a larger sum or product."""
     return type(kernel) is rule and kernel.name is None and kernel.columns is None
 
 
-def _joined(rule: type[_Several], *kernels: Kernel) -> Kernel:
+def _joined(rule: type[_Several], *kernels: Parameter) -> Kernel:
     return rule([part for kernel in kernels for part in (kernel._children() if _is_plain(kernel, rule) else [kernel])])
-
-
-def _add(kernel: Kernel, other: Any) -> Kernel:
-    if isinstance(other, numbers.Real):
-        constant = checked(other, "weight", "A number added to a kernel", vector=False)
-        return _joined(Sum, kernel, Constant(float(np.sqrt(constant)))) if constant else kernel
-    return _joined(Sum, kernel, other)
-
-
-def _multiply(kernel: Kernel, other: Any) -> Kernel:
-    if isinstance(other, Kernel):
-        return _joined(Product, kernel, other)
-    if isinstance(other, numbers.Real) and not float(other) > 0:
-        raise InputError(f"A kernel times {other} is not a kernel: the factor must be positive, as variances are.")
-    return Scaled(kernel, other)

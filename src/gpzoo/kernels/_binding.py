@@ -1,29 +1,23 @@
 """Binding a kernel to data: its columns, its lookup tables, and its learned parameters with their default priors."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
 
-from gpzoo._core.parameters import Floats, Registry, Slot, about, bind, typical
-from gpzoo._data.inputs import Encoder, as_columns
+from gpzoo._core.parameters import Floats, Parameter, Registry, Slot, about, bind, typical
+from gpzoo._data.inputs import Encoder
 from gpzoo._data.levels import LevelScales
 from gpzoo._runtime.compiling import compiled
 from gpzoo.kernels._base import Kernel, Level, Product, Scaled, Sum
 from gpzoo.kernels._components import is_additive, select
 from gpzoo.kernels._coregion import Coregion
 from gpzoo.kernels._evaluation import (
-    _OPTIONAL,
     amplitudes,
     full_diagonal,
-    register,
-    require_all_used,
     with_names,
     with_unit_amplitudes,
 )
-
-__all__ = ["_OPTIONAL", "bind_kernel", "require_all_used"]
 
 
 def bind_kernel(
@@ -40,8 +34,8 @@ def bind_kernel(
     the function at each row.
     """
     by = None if levels is None else encoder.names([levels.position])[0]
-    named = _settle_amplitudes(_with_output_columns(with_names(kernel), encoder, by), learn=True)
-    bound = register(named, encoder, registry, None)._tabulate(encoder.levels)
+    named = _with_outputs_in_units(with_names(kernel)._claim_outputs(encoder, by), by)
+    bound = _settle_amplitudes(named, learn=True)._register(encoder, registry)._tabulate(encoder.levels)
     _scale_amplitudes(bound, encoder, registry, spread)
     _scale_outputs(bound, encoder, registry, spread, levels)
     read = {position for part in bound._walk() for position in part._positions or ()}
@@ -54,20 +48,14 @@ def bind_kernel(
     return anchored(bound)
 
 
-def _with_output_columns(kernel: Kernel, encoder: Encoder, by: str | None, inherited: Any = None) -> Kernel:
-    """The kernel with each Coregion's column named, and kept from the numeric kernels that choose none."""
-    columns = inherited if kernel.columns is None else kernel.columns
-    if not isinstance(kernel, Coregion):
-        kernel = kernel._map(lambda part: _with_output_columns(part, encoder, by, columns))
-        in_units = [part for part in kernel._children() if isinstance(part, Coregion) and part.columns == (by,)]
-        if isinstance(kernel, Product) and in_units and _has_output_scales(in_units[0]):
-            # Of two such factors, the one on the column of units must keep its amplitudes, wherever it stands.
-            others = [part for part in kernel.parts if isinstance(part, Coregion) and part is not in_units[0]]
-            return kernel._map(lambda part: with_unit_amplitudes(part) if part in others else part)
+def _with_outputs_in_units(kernel: Kernel, by: str | None) -> Kernel:
+    """Of two Coregion factors, the one on the column of units must keep its amplitudes, wherever it stands."""
+    kernel = kernel._map(lambda part: _with_outputs_in_units(part, by))
+    factors = [part for part in kernel._children() if isinstance(kernel, Product) and isinstance(part, Coregion)]
+    in_units = next((part for part in factors if part.columns == (by,)), None)
+    if in_units is None or not _has_output_scales(in_units):
         return kernel
-    names = encoder.resolve(as_columns(by if by and kernel.columns is None else columns), True, "Coregion")
-    encoder.labels.update(names)
-    return kernel._evolve(columns=tuple(names))
+    return kernel._map(lambda part: with_unit_amplitudes(part) if part in factors and part is not in_units else part)
 
 
 def _has_output_scales(kernel: Kernel) -> bool:
@@ -75,11 +63,11 @@ def _has_output_scales(kernel: Kernel) -> bool:
     return any(isinstance(part, Coregion) and not _is_one_number(part.amplitude) for part in kernel._walk())
 
 
-def _is_one_number(amplitude: Any) -> bool:
+def _is_one_number(amplitude: Parameter) -> bool:
     return isinstance(amplitude, float) or (isinstance(amplitude, np.ndarray) and np.ptp(amplitude) == 0)
 
 
-def _count(kernel: Kernel, test: Callable[[Any], bool]) -> int:
+def _count(kernel: Kernel, test: Callable[[Parameter], bool]) -> int:
     return sum(test(getattr(part, name)) for part in kernel._walk() for name in amplitudes(part))
 
 
@@ -89,7 +77,8 @@ def _settle_amplitudes(kernel: Kernel, learn: bool) -> Kernel:
         return with_unit_amplitudes(kernel)
     if isinstance(kernel, Product):
         left_out = [_count(part, lambda value: value is None) for part in kernel.parts]
-        if any(scales := list(map(_has_output_scales, kernel.parts))):
+        scales = list(map(_has_output_scales, kernel.parts))
+        if any(scales):
             # The terms of a sum in another factor still learn their sizes, beside each other.
             learns = [i == scales.index(True) or count > 1 for i, count in enumerate(left_out)]
             return kernel._evolve(parts=tuple(map(_settle_amplitudes, kernel.parts, learns)))
@@ -108,7 +97,8 @@ def _settle_amplitudes(kernel: Kernel, learn: bool) -> Kernel:
 def _scale_amplitudes(kernel: Kernel, encoder: Encoder, registry: Registry, spread: float) -> None:
     """Centre each default amplitude where its term of the kernel would have the size `spread`."""
     terms = kernel._children() if isinstance(kernel, Sum) else (kernel,)
-    relative, medians = _beside_outputs(kernel), {}
+    relative = _beside_outputs(kernel)
+    medians: dict[int, Floats | float] = {}
     for part in kernel._walk():
         for slot in (getattr(part, name) for name in amplitudes(part)):
             if not isinstance(slot, Slot) or isinstance(part, Coregion):
@@ -136,7 +126,7 @@ def _scale_outputs(
     kernel: Kernel, encoder: Encoder, registry: Registry, spread: float, levels: LevelScales | None
 ) -> None:
     """Centre each output's default amplitude where its term would have that output's size."""
-    medians: dict[int, Any] = {}
+    medians: dict[int, Floats | float] = {}
     for part in (part for part in kernel._walk() if isinstance(part, Coregion)):
         (position,), size = part._positions, 1.0
         targets = np.full(len(encoder.levels[position]), spread)
@@ -147,11 +137,8 @@ def _scale_outputs(
         elif not any(_is_unit_apart_from(term, part) for term in kernel._summands()):
             term = _with_unit_outputs(select(kernel, part.name), part.name)
             size = _size(bind(term, [typical(learned.prior) for learned in registry.learned]), encoder)
-        pairs = (
-            zip(part.amplitude, targets, strict=True)
-            if isinstance(part.amplitude, tuple)
-            else [(part.amplitude, targets)]
-        )
+        slots = part.amplitude
+        pairs = zip(slots, targets, strict=True) if isinstance(slots, tuple) else [(slots, targets)]
         medians |= {slot.index: target / size for slot, target in pairs if isinstance(slot, Slot)}
     _centre_defaults(registry, medians)
 
@@ -170,7 +157,7 @@ def _size(term: Kernel, encoder: Encoder) -> float:
     return size if 0 < size < np.inf else 1.0
 
 
-def _centre_defaults(registry: Registry, medians: dict[int, Any]) -> None:
+def _centre_defaults(registry: Registry, medians: dict[int, Floats | float]) -> None:
     for index, median in medians.items():
         learned = registry.learned[index]
         learned.default = about(median)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpzoo._core.errors import InputError, listing, unknown
-from gpzoo.kernels._base import Kernel, Sum
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.wording import listing
+from gpzoo.kernels._base import Additive, Kernel, Sum
 from gpzoo.kernels._evaluation import with_names
-
-__all__ = ["component_names", "is_additive", "select", "with_names"]
 
 
 def component_names(kernel: Kernel) -> tuple[str, ...]:
@@ -20,7 +19,7 @@ def component_names(kernel: Kernel) -> tuple[str, ...]:
 
     def first(term: Kernel) -> str | None:
         # A name inside a nested sum would select only a piece of the term.
-        if term.name or isinstance(term, Sum) or not term._shortcut("_distributes"):
+        if term.name or isinstance(term, Additive) or not term._shortcut("_distributes"):
             return term.name
         return next(filter(None, map(first, term._children())), None)
 
@@ -48,7 +47,7 @@ def _is_covered(kernel: Kernel, names: Sequence[str]) -> bool:
     if kernel.name in names:
         return True
     inside = [_is_covered(part, names) for part in kernel._children()] if kernel._shortcut("_distributes") else []
-    return all(inside) if isinstance(kernel, Sum) and inside else any(inside)
+    return all(inside) if isinstance(kernel, Additive) and inside else any(inside)
 
 
 def select(kernel: Kernel, names: str | Sequence[str] | None) -> Kernel:
@@ -62,7 +61,7 @@ def select(kernel: Kernel, names: str | Sequence[str] | None) -> Kernel:
     def masked(part: Kernel, wanted: list[str]) -> Kernel:
         wanted = [] if _is_covered(part, wanted) else [name for name in wanted if is_additive(part, name)]
         holds = np.array([any(is_additive(child, name) for name in wanted) for child in part._children()], float)
-        if isinstance(part, Sum):
+        if isinstance(part, Additive):
             part = part._evolve(_active=holds if holds.any() else np.ones(len(holds)))
         elif holds.sum() > 1:
             raise InputError(

@@ -1,6 +1,6 @@
 """The covariance between several outputs."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,17 +10,19 @@ import scipy.linalg
 from jax import Array
 from scipy.spatial import KDTree
 
-from gpzoo._core.errors import InputError, listing
+from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import derived, untraced
 from gpzoo._core.parameters import Floats, Parameter, Registry, Slot, parameter, whole_number
 from gpzoo._core.partial_correlations import correlation_root, entries, is_full, uniform_prior
-from gpzoo._data.inputs import Encoder, column_spread, label
+from gpzoo._core.types import AnyArray, Indices
+from gpzoo._core.wording import listing
+from gpzoo._data.inputs import Columns, Encoder, as_columns, column_spread
 from gpzoo._data.levels import add_for_levels, checked_for_levels
-from gpzoo.kernels._base import Kernel
-from gpzoo.kernels._inner_product import require_semidefinite
+from gpzoo.kernels._base import FiniteRank
+from gpzoo.kernels._inner_product import checked_gram, require_semidefinite
 
 
-class Coregion(Kernel):
+class Coregion(FiniteRank):
     """A learned covariance between the levels of a column. Times another kernel, it models several related outputs.
 
     k(x, x') = amplitude[i] amplitude[j] correlation[i, j], where i and j are the levels of x and x'. The table is long:
@@ -49,21 +51,25 @@ class Coregion(Kernel):
 
     rank: int = 1
     amplitude: Parameter = parameter("amplitude", vector=True, kw_only=True)
-    correlation: Any = untraced(default=None, kw_only=True)
+    correlation: float | pd.DataFrame | None = untraced(default=None, kw_only=True)
 
-    _partial: Any = derived(init=False)
+    _partial: AnyArray = derived(init=False)
     """The partial correlations, if they are learned."""
-    _rows: Any = derived(init=False)
+    _rows: AnyArray = derived(init=False)
     """A square root of a fixed correlation matrix, or else each level's place among the partial correlations."""
 
-    _reads: ClassVar[str | None] = "codes"
+    _reads_levels: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set("rank", whole_number(self.rank, "Coregion's rank"))
         self._set("amplitude", checked_for_levels(self.amplitude, "Coregion's amplitude"))
         if isinstance(self.correlation, pd.DataFrame):
-            self._set("correlation", _checked_table(self.correlation))
+            self._set("correlation", checked_gram(self.correlation, "Coregion's correlation", "levels"))
+            if not np.allclose(np.diag(self.correlation), 1):
+                raise InputError(
+                    "Coregion's correlation must have ones on its diagonal. Give the scales as amplitude=."
+                )
         elif self.correlation is not None:
             if isinstance(self.correlation, bool) or not isinstance(self.correlation, int | float | np.number):
                 raise InputError(
@@ -73,8 +79,14 @@ class Coregion(Kernel):
             if not -1 <= self.correlation <= 1:
                 raise InputError(f"Coregion's correlation is {self.correlation}, and must lie between -1 and 1.")
 
-    def _register(self, encoder: Encoder, registry: Registry, columns: Any) -> Self:
-        position = encoder.select_levels(columns, "Coregion")
+    def _claim_outputs(self, encoder: Encoder, by: str | None, inherited: Columns = None) -> Self:
+        columns = (by or inherited) if self.columns is None else self.columns
+        names = encoder.resolve(as_columns(columns), True, "Coregion")
+        encoder.labels.update(names)
+        return self._evolve(columns=tuple(names))
+
+    def _register(self, encoder: Encoder, registry: Registry, inherited: Columns = None) -> Self:
+        position = encoder.select_levels(as_columns(self.columns), "Coregion")
         levels, name = encoder.levels[position], self.name
         amplitude = add_for_levels(registry, f"{name}.amplitude", self.amplitude, levels, np.ones(len(levels)))
         bound = self._evolve(_positions=(position,), columns=None, amplitude=amplitude)
@@ -127,44 +139,19 @@ class Coregion(Kernel):
 
         return self._in_order(levels, registry.decide(f"{self.name}.order", choose), registry)
 
-    def _root(self) -> Any:
+    def _root(self) -> AnyArray:
         """A with AAᵀ the correlation matrix. NumPy parameters may have a leading axis of draws."""
         if self._partial is None:
             return self._rows
         return correlation_root(self._partial, len(self._rows), self.rank)[..., self._rows, :]
 
-    def _rows_of(self, table: Array, x: Array) -> Array:
-        # A product has a quicker gradient than indexing has.
-        return jax.nn.one_hot(x[:, 0].astype(int), len(table)) @ table
-
     def features(self, x: Array) -> Array:
         """Return the (n, M) matrix Φ with k = ΦΦᵀ at the rows of x."""
-        return self._rows_of(jnp.asarray(self.amplitude)[..., None] * self._root(), x)
-
-    def covariance(self, x1: Array, x2: Array) -> Array:
-        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
-        return self.features(x1) @ self.features(x2).T
-
-    def variance(self, x: Array) -> Array:
-        """Return the variance at each row of x, without white noise."""
-        return (self.features(x) ** 2).sum(1)
+        table: Array = jnp.asarray(self.amplitude)[..., None] * self._root()
+        return jax.nn.one_hot(x[:, 0].astype(int), len(table)) @ table  # Its gradient is quicker than indexing's.
 
 
-def _checked_table(table: pd.DataFrame) -> pd.DataFrame:
-    try:
-        table = table.astype(float).rename(index=label, columns=label)
-    except (TypeError, ValueError):
-        raise InputError("Coregion's correlation must be a table of numbers.") from None
-    if not table.index.is_unique or sorted(table.index) != sorted(table.columns):
-        raise InputError("Coregion's correlation must have the same levels, once each, as its index and its columns.")
-    table = table.loc[:, table.index]
-    require_semidefinite(table.to_numpy(), "Coregion's correlation")
-    if not np.allclose(np.diag(table), 1):
-        raise InputError("Coregion's correlation must have ones on its diagonal. Give the scales as amplitude=.")
-    return table
-
-
-def _rough_correlations(x: Floats, codes: Any, y: Floats) -> Floats:
+def _rough_correlations(x: Floats, codes: Indices, y: Floats) -> Floats:
     """Between the levels, from each row's nearest neighbour in each other level. The diagonal is zero."""
     x, z, counts = x / column_spread(x), np.zeros(len(y)), np.bincount(codes)
     members = [np.flatnonzero(codes == code) for code in range(len(counts))]

@@ -1,6 +1,6 @@
 """Kernels on categories, strings and other objects. Their inputs are codes into a list of levels."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from gpzoo._core.errors import InputError, listing
+from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import derived, untraced
-from gpzoo._core.parameters import Parameter, parameter, whole_number
-from gpzoo._data.inputs import label
+from gpzoo._core.parameters import Floats, Parameter, parameter, whole_number
+from gpzoo._core.types import PyTree
+from gpzoo._core.wording import listing
+from gpzoo._data.inputs import Encoder
 from gpzoo.kernels._base import Kernel, Level
-from gpzoo.kernels._inner_product import require_semidefinite
-from gpzoo.kernels._substrings import common_substrings, spectrum
+from gpzoo.kernels._inner_product import checked_gram
+from gpzoo.kernels._substrings import SubstringCounts, common_substrings, spectrum
 
 
 class Categorical(Level):
@@ -37,7 +39,7 @@ class Categorical(Level):
 
     _seen: int = derived(init=False, role="static")
 
-    _reads: ClassVar[str | None] = "codes"
+    _reads_levels: ClassVar[bool] = True
     _features_span_new_rows: ClassVar[bool] = False  # An unseen level has no feature of its own.
 
     def covariance(self, x1: Array, x2: Array) -> Array:
@@ -51,20 +53,23 @@ class Categorical(Level):
     def _tabulate(self, levels: dict[int, list[str]]) -> Self:
         return self._evolve(_seen=self._seen or len(levels[self._positions[0]]))
 
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        return self._indexed(level or "missing" for level in encoder.levels[self._positions[0]])
+
 
 class Tabulated(Kernel):
     """A kernel that looks its values up in a matrix over the levels of one column."""
 
-    _table: Any = derived(init=False)
+    _table: PyTree = derived(init=False)
 
     _looks_up: ClassVar[bool] = True
-    _reads: ClassVar[str | None] = "codes"
+    _reads_levels: ClassVar[bool] = True
 
     def _check_width(self, width: int) -> None:
         if width != 1:
             raise InputError(f"{type(self).__name__} acts on one column, not {width}. Choose it with columns=.")
 
-    def _count(self, levels: list[str]) -> Any:
+    def _count(self, levels: list[str]) -> PyTree:
         raise NotImplementedError
 
     def _tabulate(self, levels: dict[int, list[str]]) -> Self:
@@ -118,7 +123,7 @@ class Substring(Tabulated):
     decay: Parameter = parameter("fraction")
     normalize: bool = False
 
-    def _count(self, levels: list[str]) -> Any:
+    def _count(self, levels: list[str]) -> SubstringCounts:
         return common_substrings(levels)
 
     def _matrix(self) -> Array:
@@ -158,7 +163,7 @@ class Spectrum(Tabulated):
         super().__post_init__()
         self._set("length", whole_number(self.length, "Spectrum's length"))
 
-    def _count(self, levels: list[str]) -> Any:
+    def _count(self, levels: list[str]) -> Floats:
         return spectrum(levels, self.length)
 
 
@@ -181,21 +186,14 @@ class Precomputed(Tabulated):
         [[3.0, 1.0], [1.0, 2.0]]
     """
 
-    gram: Any = untraced()
+    gram: pd.DataFrame = untraced()
     amplitude: Parameter = parameter("amplitude")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        try:
-            gram = pd.DataFrame(self.gram).astype(float).rename(index=label, columns=label)
-        except (TypeError, ValueError):
-            raise InputError("Precomputed's gram must be a square table of numbers.") from None
-        if not gram.index.is_unique or sorted(gram.index) != sorted(gram.columns):
-            raise InputError("Precomputed's gram must have the same ids, once each, as its index and its columns.")
-        self._set("gram", gram.loc[:, gram.index])
-        require_semidefinite(self.gram.to_numpy(), "Precomputed's gram")
+        self._set("gram", checked_gram(self.gram, "Precomputed's gram", "ids"))
 
-    def _count(self, levels: list[str]) -> Any:
+    def _count(self, levels: list[str]) -> Floats:
         if absent := [level for level in levels if level not in self.gram.index]:
             raise InputError(f"The ids {listing(absent)} are not in the Gram matrix of {self.name}.")
-        return self.gram.loc[levels, levels].to_numpy()
+        return np.asarray(self.gram.loc[levels, levels])

@@ -1,18 +1,32 @@
 """Kernels that are inner products of finitely many features."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from jax import Array
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.parameters import Floats, Parameter, about, checked, parameter, require_function, whole_number
-from gpzoo.bases import monomials
-from gpzoo.kernels._base import MOST_FEATURES, Kernel, shape_of
+from gpzoo._core.parameters import (
+    Floats,
+    Kind,
+    Parameter,
+    Registry,
+    about,
+    checked,
+    optional_parameter,
+    parameter,
+    require_function,
+    shape_of,
+    whole_number,
+)
+from gpzoo._data.inputs import Encoder, label
+from gpzoo.bases import monomials, powers, written
+from gpzoo.kernels._base import MOST_FEATURES, FiniteRank, Kernel
 
 
 def require_semidefinite(matrix: Floats, what: str) -> None:
@@ -25,6 +39,19 @@ def require_semidefinite(matrix: Floats, what: str) -> None:
         raise InputError(
             f"{what} has the eigenvalue {eigenvalues[0]:.3g}. It must be positive semidefinite for a valid kernel."
         )
+
+
+def checked_gram(table: object, what: str, keys: str) -> pd.DataFrame:
+    """Return a user's positive semidefinite table, with the same labels in the same order on both axes."""
+    try:
+        gram = pd.DataFrame(table).astype(float).rename(index=label, columns=label)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be a square table of numbers.") from None
+    if not gram.index.is_unique or sorted(gram.index) != sorted(gram.columns):
+        raise InputError(f"{what} must have the same {keys}, once each, as its index and its columns.")
+    gram = gram.loc[:, gram.index]
+    require_semidefinite(gram.to_numpy(), what)
+    return gram
 
 
 class Linear(Kernel):
@@ -47,7 +74,7 @@ class Linear(Kernel):
     """
 
     amplitude: Parameter = parameter("amplitude")
-    matrix: Parameter = parameter("real", vector=True)
+    matrix: Parameter = optional_parameter()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,6 +88,10 @@ class Linear(Kernel):
     def _check_width(self, width: int) -> None:
         if shape_of(self.matrix) not in ((), (width,), (width, width)):
             raise InputError(f"{self.name}.matrix has shape {shape_of(self.matrix)}, for {width} columns.")
+
+    def _slot(self, argument: str, kind: Kind, encoder: Encoder, registry: Registry) -> Parameter:
+        is_diagonal = argument == "matrix" and getattr(self.matrix, "event_dim", 0) != 2
+        return super()._slot(argument, "weight" if is_diagonal else kind, encoder, registry)
 
     def _times_matrix(self, x: Array) -> Array:
         matrix = jnp.asarray(1.0 if self.matrix is None else self.matrix)
@@ -81,6 +112,11 @@ class Linear(Kernel):
             return jnp.asarray(self.amplitude * x * jnp.sqrt(matrix))
         eigenvalues, vectors = jnp.linalg.eigh(matrix)
         return jnp.asarray(self.amplitude * x @ (vectors * jnp.sqrt(jnp.maximum(eigenvalues, 0.0))))
+
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        # A feature that is a multiple of a column says so, or its weight would be taken for a slope.
+        factor = "" if self.matrix is None else "√matrix "
+        return self._indexed(factor + name for name in encoder.names(self._positions) if np.ndim(self.matrix) < 2)
 
 
 class Polynomial(Kernel):
@@ -120,15 +156,26 @@ class Polynomial(Kernel):
         if math.comb(x.shape[1] + self.degree, self.degree) > MOST_FEATURES:
             return None
         # The multinomial theorem, with √offset as the value of the constant factor.
-        products, powers = monomials(x, self.degree, one=jnp.sqrt(self.offset))
-        counts = [math.factorial(self.degree) / math.prod(map(math.factorial, row)) for row in powers]
-        return jnp.asarray(self.amplitude * products * np.sqrt(counts))
+        products = monomials(x, self.degree, one=jnp.sqrt(self.offset))
+        ways = [_orderings(product) for product in powers(list(map(str, range(x.shape[1] + 1))), self.degree)]
+        return jnp.asarray(self.amplitude * products * np.sqrt(np.array(ways, float)))
 
-    def _default_prior(self, argument: str, kind: str, x: Floats) -> dist.Distribution:
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        labels = []
+        for product in powers(["√offset", *encoder.names(self._positions)], self.degree):
+            ways = _orderings(product)
+            labels.append(f"√{ways} " * (ways > 1) + written(product))
+        return self._indexed(labels)
+
+    def _default_prior(self, argument: str, kind: Kind, x: Floats) -> dist.Distribution:
         return about((x**2).sum(1).mean() or 1.0) if argument == "offset" else about(1.0)
 
 
-class Features(Kernel):
+def _orderings(product: Counter[str]) -> int:
+    return math.factorial(product.total()) // math.prod(map(math.factorial, product.values()))
+
+
+class Features(FiniteRank):
     """Bayesian linear regression on basis functions of your choice.
 
     k(x, x') = amplitude² φ(x)ᵀφ(x'), the covariance of wᵀφ(x) when the weights w are independent and normal.
@@ -148,9 +195,9 @@ class Features(Kernel):
         [[7.0]]
     """
 
-    phi: Callable[..., Any]
+    phi: Callable[..., Array]
     amplitude: Parameter = parameter("amplitude")
-    parameters: Parameter = parameter("real", vector=True, kw_only=True)
+    parameters: Parameter = optional_parameter(kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,10 +210,6 @@ class Features(Kernel):
             raise InputError(f"phi must map rows of shape {x.shape} to ({len(x)}, M), but gave {basis.shape}.")
         return jnp.asarray(self.amplitude * basis.reshape(len(x), -1))
 
-    def covariance(self, x1: Array, x2: Array) -> Array:
-        """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
-        return self.features(x1) @ self.features(x2).T
-
-    def variance(self, x: Array) -> Array:
-        """Return the variance at each row of x, without white noise."""
-        return (self.features(x) ** 2).sum(1)
+    def _name_features(self, encoder: Encoder) -> list[str]:
+        labels = getattr(self.phi, "_labels", None)  # Those of `gpzoo.bases` name their features.
+        return self._indexed(labels(encoder.names(self._positions))) if callable(labels) else []

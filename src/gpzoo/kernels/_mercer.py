@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpzoo._core.errors import InputError
+from gpzoo._core.types import Inputs
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class MercerCheck:
         return self.valid
 
 
-def check_mercer(kernel: Callable[[Any, Any], Any], x: Any) -> MercerCheck:
+def check_mercer(kernel: Callable[[Inputs, Inputs], ArrayLike], x: Inputs) -> MercerCheck:
     """Check whether a kernel's Gram matrix is symmetric and positive semidefinite, as Mercer's condition demands.
 
     A failure proves that it is no kernel. A pass speaks for these inputs only. The result is true or false, and also

@@ -7,19 +7,15 @@ rows and new rows in either order, and needs to know nothing of slopes.
 
 import dataclasses
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gpzoo._core.nodes import traced
+from gpzoo._core.nodes import is_built_in, traced
 from gpzoo._native.markov import Block
-from gpzoo.kernels._base import Composite, Kernel, Sum, _Wrapper
-from gpzoo.kernels._distance import power
-from gpzoo.kernels._stationary import Matern
+from gpzoo.kernels._base import Additive, Composite, Kernel, _Wrapper
 
 
 def direction(x: Array, position: int | None) -> Array:
@@ -57,31 +53,11 @@ class _Apart(_Passing):
     """A smooth formula whose automatic derivatives fail where two rows meet. It is evaluated a little to each side."""
 
     position: int
-    gap: Any = traced()
+    gap: float = traced()
 
     def _gram(self, x1: Array, x2: Array) -> Array:
         first, second = (self.gap / 2 * direction(x, self.position) for x in (x1, x2))
         return (self.kernel._gram(x1 - first, x2 + second) + self.kernel._gram(x1 + first, x2 - second)) / 2
-
-
-class _InSquares(_Passing):
-    """A smooth Matérn kernel, with its derivative in r² written out. The chain rule through r fails at zero."""
-
-    def _gram(self, x1: Array, x2: Array) -> Array:
-        matern = cast(Matern, self.kernel)
-        profile = jax.custom_jvp(lambda r2: matern.profile(r2))
-
-        @profile.defjvp
-        def rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-            s = math.sqrt(2 * matern.nu) * power(primals[0], 0.5)
-            return profile(*primals), -(1.5 if matern.nu == 1.5 else 5 / 6 * (1 + s)) * jnp.exp(-s) * tangents[0]
-
-        return matern._evolve(profile=profile)._gram(x1, x2)
-
-
-def differentiable(formula: Kernel) -> Kernel:
-    """The same formula, in the form whose derivatives are most accurate."""
-    return _InSquares(formula) if type(formula) is Matern and formula.nu > 1 else formula
 
 
 class Slope(_Passing):
@@ -120,7 +96,7 @@ class Slope(_Passing):
 
 def _is_formula(part: Kernel) -> bool:
     """Whether it is differentiated as one piece. The built-in rules are as smooth as the kernels that they combine."""
-    return not (isinstance(part, Composite) and type(part).__module__.startswith("gpzoo."))
+    return not (isinstance(part, Composite) and is_built_in(type(part)))
 
 
 def formulas(kernel: Kernel, active: bool = True) -> Iterator[tuple[Kernel, bool]]:
@@ -128,7 +104,7 @@ def formulas(kernel: Kernel, active: bool = True) -> Iterator[tuple[Kernel, bool
     if _is_formula(kernel):
         yield kernel, active
         return
-    weights = kernel._active if isinstance(kernel, Sum) else itertools.repeat(1)
+    weights = kernel._active if isinstance(kernel, Additive) and kernel._active is not None else itertools.repeat(1)
     for child, weight in zip(kernel._children(), weights, strict=False):
         yield from formulas(child, active and bool(weight))
 
@@ -152,8 +128,9 @@ class Differentiation:
         def treated(part: Kernel) -> Kernel:
             if not _is_formula(part):
                 return part._map(treated)
-            if (gap := next(gaps)) is None or self.position is None:
+            gap = next(gaps)
+            if gap is None or self.position is None:
                 return _Flat(part)
-            return _Apart(differentiable(part), self.position, gap) if gap else differentiable(part)
+            return _Apart(part, self.position, gap) if gap else part
 
         return Slope(treated(kernel), self.position, width)

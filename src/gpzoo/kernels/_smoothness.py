@@ -19,7 +19,7 @@ from jax import Array
 from gpzoo._core.parameters import Floats
 from gpzoo._runtime.compiling import compiled
 from gpzoo.kernels._base import Kernel
-from gpzoo.kernels._slope import along, differentiable
+from gpzoo.kernels._slope import along
 
 _GOLDEN = (5**0.5 - 1) / 2
 _LADDER = np.append(_GOLDEN * 10.0 ** -np.arange(18), 0.0)
@@ -85,9 +85,9 @@ def safe_gap(kernels: Sequence[Kernel], x: Floats, position: int, trained: Float
     room = np.minimum(rows[:, position] - seen.min(), seen.max() - rows[:, position])
     step = np.zeros_like(rows)
     step[:, position] = 1.0
-    found = [compiled(_ladder, differentiable(kernel._evolve(name=None)))(rows, step, gaps) for kernel in kernels]
+    found = [compiled(_ladder, kernel._evolve(name=None))(rows, step, gaps) for kernel in kernels]
     everywhere, *others = (np.hstack(parts) for parts in zip(*found, strict=True))
-    d, (g, v, size) = everywhere[:_SOUND], (part[:_SOUND] for part in others)
+    d, g, v, size = (part[:_SOUND] for part in (everywhere, *others))
     with np.errstate(all="ignore"):
         least = 1e-9 * np.nanmin(np.where(np.isfinite(size), np.abs(size), np.inf), axis=0) + 1e-300
         misfit = np.abs(g - d) + np.abs(everywhere[1 : _SOUND + 1] - d) + np.maximum(abs(v - g) - _ROUNDING * size, 0)

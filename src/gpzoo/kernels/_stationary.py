@@ -1,5 +1,6 @@
 """Kernels that depend on x − x' alone."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import field
@@ -13,30 +14,19 @@ from jax import Array
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import derived
-from gpzoo._core.parameters import Floats, Parameter, about, parameter
+from gpzoo._core.parameters import Floats, Kind, Parameter, Registry, about, parameter, shape_of
 from gpzoo._data.globe import in_space, longitude_first
-from gpzoo._data.inputs import Encoder
+from gpzoo._data.inputs import Columns, Encoder
 from gpzoo._native.markov import Block, Cycle
-from gpzoo.kernels._base import Level, shape_of
+from gpzoo.kernels._base import Level
 from gpzoo.kernels._distance import UNROLLED, power, squared_distance
-
-__all__ = [
-    "GammaExponential",
-    "Level",
-    "Matern",
-    "Periodic",
-    "Radial",
-    "RationalQuadratic",
-    "SquaredExponential",
-    "White",
-]
 
 _MOST_HARMONICS = 16
 _FLAT = ("stationary", "_series", "_gaussian_form")
 """The shortcuts that do not hold on the sphere."""
 
 
-def _lone(value: Any) -> Any:
+def _lone(value: Parameter) -> Parameter:
     """The value of a parameter for a kernel's only column."""
     return value[0] if shape_of(value) else value
 
@@ -52,6 +42,17 @@ class _Scaled(Level):
             shape = shape_of(getattr(self, argument, None))
             if shape not in ((), (width,)):
                 raise InputError(f"{self.name}.{argument} has shape {shape}, but the kernel acts on {width} columns.")
+
+    def _is_by_column(self, argument: str) -> bool:
+        return self.ard or super()._is_by_column(argument)
+
+    def _slot(self, argument: str, kind: Kind, encoder: Encoder, registry: Registry) -> Parameter:
+        prior = self.lengthscale
+        if argument == "lengthscale" and self.ard and isinstance(prior, dist.Distribution) and not prior.shape():
+            with jax.enable_x64(True):
+                for_each_column = self._evolve(lengthscale=prior.expand((len(self._positions),)))
+            return for_each_column._slot(argument, kind, encoder, registry)
+        return super()._slot(argument, kind, encoder, registry)
 
 
 class Radial(_Scaled):
@@ -129,13 +130,13 @@ class Radial(_Scaled):
     def _shortcut(self, name: str) -> Any:
         return None if self.sphere and name in _FLAT else super()._shortcut(name)
 
-    def _arranged(self, positions: tuple[int, ...], encoder: Encoder) -> tuple[int, ...]:
-        """The positions of its columns, in the order in which the formula reads them."""
+    def _select(self, encoder: Encoder, columns: Columns) -> tuple[int, ...]:
+        positions = super()._select(encoder, columns)
         if not self.sphere:
             return positions
         return tuple(positions[i] for i in longitude_first(encoder.frame[encoder.names(positions)], str(self.name)))
 
-    def _default_prior(self, argument: str, kind: str, x: Floats) -> dist.Distribution:
+    def _default_prior(self, argument: str, kind: Kind, x: Floats) -> dist.Distribution:
         return super()._default_prior(argument, kind, in_space(x, np) if self.sphere else x)
 
     def _cutoff(self, half_width: Array, m: int) -> Array:
@@ -196,6 +197,26 @@ class SquaredExponential(Radial):
         return self._own(x), rates, jnp.asarray(self.amplitude, float) ** 2
 
 
+def _matern_and_slope(nu: float, r2: Array) -> tuple[Array, Array]:
+    """For ν of 1.5 or 2.5, the correlation and its derivative in r²."""
+    s = math.sqrt(2 * nu) * power(r2, 0.5)
+    decay = jnp.exp(-s)
+    rougher = (1 + s) * decay
+    return (rougher, -1.5 * decay) if nu == 1.5 else (rougher + s**2 / 3 * decay, -5 / 6 * rougher)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _smooth_matern(nu: float, r2: Array) -> Array:
+    """Its derivative is written out, because the chain rule through r fails at zero, where a slope needs it."""
+    return _matern_and_slope(nu, r2)[0]
+
+
+@_smooth_matern.defjvp
+def _smooth_matern_jvp(nu: float, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    value, slope = _matern_and_slope(nu, *primals)
+    return value, slope * tangents[0]
+
+
 class Matern(Radial):
     """A prior over functions of a chosen roughness, and a sound default for measured data.
 
@@ -232,8 +253,7 @@ class Matern(Radial):
 
     def profile(self, r2: Array) -> Array:
         """Return the correlation at each squared distance r2, in lengthscales."""
-        s = math.sqrt(2 * self.nu) * power(r2, 0.5)
-        return (1.0 if self.nu == 0.5 else 1 + s if self.nu == 1.5 else 1 + s + s**2 / 3) * jnp.exp(-s)
+        return _smooth_matern(self.nu, r2) if self.nu > 1 else jnp.exp(-power(r2, 0.5))
 
     def _series(self, x: Array, half_width: Array, m: int) -> Array:
         def log_spectrum(square: Array, d: int) -> Array:
@@ -349,14 +369,16 @@ class Periodic(_Scaled):
     _fixed: tuple[str, ...] = derived(init=False, role="static")
     """The parameters that were given as numbers."""
 
-    _repeats: ClassVar[bool] = True
-
     def __post_init__(self) -> None:
         if self.period is None:
             raise InputError("Periodic needs period=: a number in the units of x, or a prior.")
         super().__post_init__()
         numbers = [name for name in ("period", "lengthscale") if isinstance(getattr(self, name), float | np.ndarray)]
         self._set("_fixed", tuple(numbers))
+
+    @property
+    def _period(self) -> Parameter:
+        return self.period
 
     def covariance(self, x1: Array, x2: Array) -> Array:
         """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
@@ -387,9 +409,9 @@ class Periodic(_Scaled):
         cycle = Cycle(self._own(x)[:, 0], _lone(self.period), sharpness, "lengthscale" in self._fixed)
         return [Block((), (), self.amplitude**2, cycles=(cycle,))]
 
-    def _default_prior(self, argument: str, kind: str, x: Floats) -> dist.Distribution:
+    def _default_prior(self, argument: str, kind: Kind, x: Floats) -> dist.Distribution:
         if argument == "lengthscale":
-            return about(np.ones(x.shape[1]) if self.ard or shape_of(self.lengthscale) else 1.0)
+            return about(np.ones(x.shape[1]) if self._is_by_column(argument) else 1.0)
         return super()._default_prior(argument, kind, x)
 
 
@@ -412,7 +434,7 @@ class White(Level):
     """
 
     stationary: ClassVar[bool] = True
-    _reads: ClassVar[str | None] = None
+    _reads: ClassVar[bool] = False
     _is_white: ClassVar[bool] = True
 
     def covariance(self, x1: Array, x2: Array) -> Array:

@@ -7,7 +7,7 @@ remaining lengths together. Either way a pair costs time linear in its two lengt
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gpzoo._core.errors import InputError
+from gpzoo._core.parameters import whole_number
 from gpzoo._runtime.memory import require_memory
-
-__all__ = ["MAX_LETTERS", "SubstringCounts", "common_substrings", "spectrum"]
 
 MAX_LETTERS = 1_000_000
 
@@ -37,7 +36,7 @@ class SubstringCounts(NamedTuple):
     the values that are not zero, with both triangles and the diagonal.
     """
 
-    head: NDArray[np.unsignedinteger[Any]]
+    head: NDArray[np.unsignedinteger]
     rows: NDArray[np.int32]
     columns: NDArray[np.int32]
     lengths: NDArray[np.int32]
@@ -51,9 +50,7 @@ def common_substrings(strings: Sequence[str]) -> SubstringCounts:
 
 def spectrum(strings: Sequence[str], length: int) -> NDArray[np.float64]:
     """The read-only matrix of counts of shared substrings of one length. The last few results are remembered."""
-    if isinstance(length, bool) or not isinstance(length, int | np.integer) or length < 1:
-        raise InputError(f"The length of a substring must be a whole number of at least 1, not {length!r}.")
-    return _spectrum(_checked(strings), int(length))
+    return _spectrum(_checked(strings), whole_number(length, "The length of a substring"))
 
 
 def _checked(strings: Sequence[str]) -> tuple[str, ...]:

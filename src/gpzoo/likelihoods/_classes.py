@@ -1,6 +1,6 @@
 """Likelihoods for classes, and for successes out of trials."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,10 @@ from scipy import special
 
 from gpzoo._core.errors import unknown
 from gpzoo._core.parameters import Floats
+from gpzoo._core.types import AnyArray
 from gpzoo._data.inputs import refuse_rows
-from gpzoo.likelihoods._base import Conditional, Likelihood
+from gpzoo.likelihoods._base import Conditional, Known, Likelihood
+from gpzoo.likelihoods._outcomes import BINARY, COUNT, Outcome
 from gpzoo.likelihoods._quadrature import derivative
 
 
@@ -31,19 +33,22 @@ class _Linked(Likelihood):
     def _log_success(self, f: Array) -> Array:
         return jnp.asarray(log_ndtr(f) if self._is_probit else jax.nn.log_sigmoid(f))
 
-    def _guess(self, y: Any, extra: Any) -> tuple[Any, Any]:
-        hits, misses, unit = y + 0.5, extra - y + 0.5, 0.6 if self._is_probit else 1.0
+    def _guess(self, y: AnyArray, known: Known) -> tuple[AnyArray, AnyArray]:
+        hits, misses = y + 0.5, self._size(known) - y + 0.5
+        unit = 0.6 if self._is_probit else 1.0
         return unit * y.__array_namespace__().log(hits / misses), unit**2 * (1 / hits + 1 / misses)
 
-    def _scales(self, y: Floats, extra: Floats) -> tuple[float, float]:
+    def _scales(self, y: Floats, known: Known) -> tuple[float, float]:
         return 0.0, 1.5 if self._is_probit else 2.5
 
-    def _distribution(self, f: Floats, extra: Floats) -> Any:
-        def cdf(y: Floats) -> Floats:
-            k = np.clip(np.floor(y), 0, extra - 1)
-            return np.where(y >= extra, 1.0, (y >= 0) * special.betainc(extra - k, k + 1, self._response(-f)))
+    def _distribution(self, f: Floats, known: Known) -> Conditional:
+        trials = np.asarray(self._size(known))
 
-        return Conditional(cdf, lambda size, rng: rng.binomial(extra.astype(int), self._response(f), size))
+        def cdf(y: Floats) -> Floats:
+            k = np.clip(np.floor(y), 0, trials - 1)
+            return np.where(y >= trials, 1.0, (y >= 0) * special.betainc(trials - k, k + 1, self._chance(-f)))
+
+        return Conditional(cdf, lambda size, rng: rng.binomial(trials.astype(int), self._chance(f), size))
 
     def _latent_scale(self) -> object:
         return "probit" if self._is_probit else "logit"
@@ -52,7 +57,10 @@ class _Linked(Likelihood):
         """Return the f at which the probability of success is p."""
         return np.asarray(special.ndtri(p) if self._is_probit else special.logit(p))
 
-    def _response(self, f: Floats) -> Floats:
+    def _response(self, f: Floats, known: Known) -> Floats:
+        return np.asarray(self._size(known) * self._chance(f))
+
+    def _chance(self, f: Floats) -> Floats:
         return np.asarray(special.ndtr(f) if self._is_probit else special.expit(f))
 
 
@@ -74,29 +82,29 @@ class Bernoulli(_Linked):
 
     link: str = "logit"
 
-    _kind: ClassVar[str] = "binary"
-    _amplitude_factor: ClassVar[float] = 2.0  # Chosen by experiments/amplitude_prior.py.
-    _mean_factor: ClassVar[float] = 6.0  # Chosen by experiments/intercept_prior.py.
+    _outcome: ClassVar[Outcome] = BINARY
+    _amplitude_factor: ClassVar[float] = 2.0  # Chosen by experiments/class_priors/choose_defaults.py.
+    _mean_factor: ClassVar[float] = 6.0  # Chosen by experiments/class_priors/choose_defaults.py.
 
-    def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
+    def _log_prob(self, y: Array, f: Array, known: Known) -> Array:
         return self._log_success((2 * y - 1) * f)
 
     @property
     def _tilts_in_closed_form(self) -> bool:
         return self._is_probit
 
-    def _tilt(self, y: Array, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array, Array]:
+    def _tilt(self, y: Array, mean: Array, variance: Array, known: Known) -> tuple[Array, Array, Array]:
         if not self._is_probit:
-            return super()._tilt(y, mean, variance, extra)
+            return super()._tilt(y, mean, variance, known)
         # Rasmussen and Williams (2006), equation 3.58.
         scale = (2 * y - 1) / jnp.sqrt(1 + variance)
         z = scale * mean
         ratio = derivative(log_ndtr)(z)
         return log_ndtr(z), mean + variance * scale * ratio, variance - (variance * scale) ** 2 * ratio * (z + ratio)
 
-    def _moments(self, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array]:
+    def _moments(self, mean: Array, variance: Array, known: Known) -> tuple[Array, Array]:
         # The rarer class is the one integrated, so that rounding cannot push a probability above 1.
-        rare = jnp.exp(self._tilt(1.0 * (mean < 0), mean, variance, extra)[0])
+        rare = jnp.exp(self._tilt(1.0 * (mean < 0), mean, variance, known)[0])
         return jnp.where(mean < 0, rare, 1 - rare), rare * (1 - rare)
 
 
@@ -118,30 +126,34 @@ class Binomial(_Linked):
     trials: str | int = 1
     link: str = "logit"
 
-    _kind: ClassVar[str] = "count"
-    _extra: ClassVar[tuple[str, float] | None] = ("trials", 1.0)
+    _outcome: ClassVar[Outcome] = COUNT
+    _known_defaults: ClassVar[dict[str, float]] = {"trials": 1.0}
 
-    def _check_extra(self, extra: Floats) -> None:
-        refuse_rows(
-            ~(extra >= 1) | (extra != np.round(extra)), "The trials are not a whole number from 1", "Mend them."
-        )
+    def _check_known(self, known: Known) -> None:
+        trials = known["trials"]
+        refuse_rows(~(trials >= 1) | (trials % 1 != 0), "The trials are not a whole number from 1", "Mend them.")
 
-    def _allows(self, y: Floats, extra: Floats) -> Any:
-        return super()._allows(y, extra) & (y <= extra)
+    def _size(self, known: Known) -> AnyArray:
+        return known["trials"]
 
-    def _check_support(self, y: Floats, extra: Floats) -> None:
-        super()._check_support(y, extra)
-        refuse_rows(y > extra, "y is more than the trials", "Set Binomial's trials= to a number or a column of x.")
+    def _allows(self, y: Floats, known: Known) -> AnyArray:
+        return super()._allows(y, known) & (y <= known["trials"])
 
-    def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
-        ways = gammaln(extra + 1) - gammaln(y + 1) - gammaln(extra - y + 1)
-        return ways + y * self._log_success(f) + (extra - y) * self._log_success(-f)
+    def _check_support(self, y: Floats, known: Known) -> None:
+        super()._check_support(y, known)
+        remedy = "Set Binomial's trials= to a number or a column of x."
+        refuse_rows(y > known["trials"], "y is more than the trials", remedy)
 
-    def _moments(self, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array]:
+    def _log_prob(self, y: Array, f: Array, known: Known) -> Array:
+        misses = known["trials"] - y
+        ways = gammaln(known["trials"] + 1) - gammaln(y + 1) - gammaln(misses + 1)
+        return jnp.asarray(ways + y * self._log_success(f) + misses * self._log_success(-f))
+
+    def _moments(self, mean: Array, variance: Array, known: Known) -> tuple[Array, Array]:
         def power(k: float) -> Array:
-            """E pᵏ, where p is the chance of the rarer outcome: the chance of k out of k."""
-            return jnp.exp(self._tilt(0 * mean + k, -jnp.abs(mean), variance, 0 * mean + k)[0])
+            """Return E pᵏ, where p is the chance of the rarer outcome: the chance of k out of k."""
+            return jnp.exp(self._tilt(0 * mean + k, -jnp.abs(mean), variance, {"trials": 0 * mean + k})[0])
 
-        rare, square = power(1), power(2)
-        spread = extra * (rare - square) + extra**2 * jnp.maximum(square - rare**2, 0)
-        return extra * jnp.where(mean < 0, rare, 1 - rare), spread
+        rare, square, trials = power(1), power(2), known["trials"]
+        spread = trials * (rare - square) + trials**2 * jnp.maximum(square - rare**2, 0)
+        return trials * jnp.where(mean < 0, rare, 1 - rare), spread

@@ -2,24 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gpzoo._core.blocks import equal_blocks
+from gpzoo._core.checks import Check, at_most
 from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import derived, traced
 from gpzoo._core.parameters import Floats, Parameter, Registry, about, bind, near, parameter, typical, whole_number
+from gpzoo._core.types import AnyArray, Indices
 from gpzoo._data.inputs import Encoder, column_spread
 from gpzoo._data.levels import LevelScales
 from gpzoo._native.cholesky import lower_cholesky, solve_lower
 from gpzoo._runtime.compiling import compiled
 from gpzoo.kernels import Kernel, Matern
-from gpzoo.kernels._algebra import has_white
+from gpzoo.kernels._base import has_white
 from gpzoo.kernels._binding import bind_kernel
 from gpzoo.kernels._evaluation import with_names
+from gpzoo.likelihoods._base import Known, at_rows
 from gpzoo.likelihoods._real import Gaussian
 
 _SIZE = 0.2
@@ -27,8 +31,6 @@ _SIZE = 0.2
 _SAMPLE = 256
 """The training rows that stand for all of them, wherever the noise is averaged or its range is taken."""
 _MARGIN = float(np.log(2))
-_BLOCK = 32, 256
-"""The draws and the rows in one call of compiled code."""
 
 
 class Heteroscedastic(Gaussian):
@@ -62,17 +64,22 @@ class Heteroscedastic(Gaussian):
         True
     """
 
-    kernel: Any = traced(default=None)
+    kernel: Kernel = traced(default=None)
     noise: Parameter = parameter("positive", vector=True, kw_only=True)
     known_sd: str | float | None = field(default=None, kw_only=True)
     points: int | None = field(default=None, kw_only=True)
 
-    _weights: Any = derived(init=False)
+    _weights: Parameter = derived(init=False)
     """g's values at the anchors, whitened, so that their prior is standard normal."""
-    _anchors: Any = derived(init=False)
-    _sample: Any = derived(init=False)
-    _counts: Any = derived(init=False)
+    _anchors: AnyArray = derived(init=False)
+    _sample: AnyArray = derived(init=False)
+    _counts: AnyArray = derived(init=False)
     """How many training rows each row of the sample stands for."""
+
+    _caveat_of_point_estimates: ClassVar[str] = (
+        "The log marginal likelihood takes the fitted noise profile as given, so it flatters this model. Compare it "
+        "with others on held-out rows, or by log_evidence after full Bayes."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -128,13 +135,21 @@ class Heteroscedastic(Gaussian):
         kept = ((self.kernel._gram(self._sample, self._anchors) @ self._whitening()) ** 2).sum(1)
         return jnp.asarray(self._counts @ (self.kernel._diagonal(self._sample) - kept) / self._counts.sum())
 
+    def _checks(self) -> list[Check]:
+        advice = (
+            f"The noise changes faster than its {len(self._anchors)} points can follow. Raise points= in "
+            "Heteroscedastic, or give its kernel fewer columns."
+        )
+        left_out = np.sqrt(max(compiled(Heteroscedastic._left_out, self)(), 0))
+        return [at_most("sd of the log noise that its basis leaves out", left_out, 0.4, advice, required=False)]
+
     def _basis(self) -> tuple[Callable[[Array], Array], Array]:
         """The function that gives each row's Φ in g = Φw, and Φ at the sample."""
         whiten, cross = self._whitening(), self.kernel._gram(self._sample, self._anchors)
         average = self._counts @ cross / self._counts.sum()
         return lambda x: (self.kernel._gram(x, self._anchors) - average) @ whiten, (cross - average) @ whiten
 
-    def _weight_slot(self) -> Any:
+    def _weight_slot(self) -> Parameter:
         return self._weights
 
     def _weight_precision(self) -> Array:
@@ -142,23 +157,25 @@ class Heteroscedastic(Gaussian):
         at_sample = self._basis()[1]
         return jnp.asarray(jnp.eye(at_sample.shape[1]) + 2 * (at_sample.T * self._counts) @ at_sample)
 
-    def _noise_sd(self, x: Any) -> Any:
+    def _noise_sd(self, known: Known) -> AnyArray:
         basis, at_sample = self._basis()
-        g = basis(x) @ self._weights
+        g = basis(known["x"]) @ self._weights
         if all(part._shortcut("stationary") for part in self.kernel._walk()):
             seen = at_sample @ self._weights
             g = jnp.clip(g, seen.min() - _MARGIN, seen.max() + _MARGIN)
-        return super()._noise_sd(x) * jnp.exp(g)
+        return super()._noise_sd(known) * jnp.exp(g)
 
-    def _noise_variances(self, values: list[Floats], extra: Floats) -> Floats:
-        call, sizes = compiled(_variances, self), (len(values[0]), len(extra))
-        draws, rows = (np.resize(np.arange(n), (-(-n // size), size)) for n, size in zip(sizes, _BLOCK, strict=True))
-        blocks = [[call([value[some] for value in values], extra[part]) for part in rows] for some in draws]
-        return np.block(blocks)[: sizes[0], : sizes[1]]
+    def _noise_variances(self, values: list[Floats], known: Known) -> Floats:
+        call, draws, rows = compiled(_variances, self), len(values[0]), len(known["x"])
+        blocks = [
+            [call([value[some] for value in values], at_rows(known, part)) for part in equal_blocks(rows, 256)]
+            for some in equal_blocks(draws, 32)
+        ]
+        return np.block(blocks)[:draws, :rows]
 
 
-def _variances(likelihood: Heteroscedastic, values: list[Array], extra: Array) -> Any:
-    return jax.vmap(lambda draw: bind(likelihood, draw)._noise_variance(extra))(values)
+def _variances(likelihood: Heteroscedastic, values: list[Array], known: Known) -> Array:
+    return jnp.asarray(jax.vmap(lambda draw: bind(likelihood, draw)._noise_variance(known))(values))
 
 
 def _gram(kernel: Kernel, x: Array) -> Array:
@@ -190,7 +207,7 @@ def _named(kernel: Kernel) -> Kernel:
     return with_names(named(kernel))
 
 
-def _sample_rows(x: Floats) -> Any:
+def _sample_rows(x: Floats) -> Indices:
     """At most `_SAMPLE` rows, sorted by x, and spread through that order without a period that a season could match."""
     order = np.lexsort(x.T[::-1]) if x.size else np.arange(len(x))
     if len(x) <= _SAMPLE:
@@ -206,8 +223,8 @@ def _explaining_most(gram: Floats, most: int) -> list[int]:
             "The noise's kernel is zero, or not finite, at the training rows. For constant noise use Gaussian."
         )
     left, chosen = gram / np.diag(gram).max(), list[int]()
-    while len(chosen) < most and (open_ := np.diag(left) > 1e-8).any():
-        gains = open_ * (left**2).sum(0) / np.maximum(np.diag(left), 1e-8)
+    while len(chosen) < most and np.diag(left).max() > 1e-8:
+        gains = (np.diag(left) > 1e-8) * (left**2).sum(0) / np.maximum(np.diag(left), 1e-8)
         row = int(np.argmax(gains > (1 - 1e-4) * gains.max()))  # Rounding must not settle a tie.
         left = left - np.outer(left[row], left[row]) / left[row, row]
         chosen.append(row)

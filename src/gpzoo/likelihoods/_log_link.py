@@ -1,6 +1,6 @@
 """Counts and positive values, with the mean exposure × exp(f)."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,28 +10,39 @@ from jax.scipy.special import gammaln
 from scipy import special
 
 from gpzoo._core.parameters import Floats, Parameter, parameter
-from gpzoo.likelihoods._base import Conditional, Likelihood
+from gpzoo._core.types import AnyArray
+from gpzoo._data.inputs import refuse_rows
+from gpzoo.likelihoods._base import Conditional, Known, Likelihood, safe_exp
+from gpzoo.likelihoods._outcomes import COUNT, POSITIVE, Outcome
 
 
 class _LogLink(Likelihood):
-    def _dispersion(self) -> Any:
+    def _dispersion(self) -> AnyArray:
         """Return c, where the variance of y given f is μ + cμ² for counts and cμ² otherwise."""
         return 0.0
 
-    def _guess(self, y: Any, extra: Any) -> tuple[Any, Any]:
+    def _guess(self, y: AnyArray, known: Known) -> tuple[AnyArray, AnyArray]:
         log = y.__array_namespace__().log
-        return (log((y + 0.5) / extra), 1 / (y + 0.5)) if self.kind == "count" else (log(y), 0 * y + 1)
+        return (log((y + 0.5) / self._size(known)), 1 / (y + 0.5)) if self._outcome.counts else (log(y), 0 * y + 1)
 
     def _latent_scale(self) -> object:
-        return "log of the mean", self._source()
+        return "log of the mean", self._sources().get("exposure", 1.0)
 
-    def _response(self, f: Floats) -> Floats:
-        return np.exp(f)
+    def _check_known(self, known: Known) -> None:
+        refuse_rows(
+            ~np.atleast_1d(self._size(known) > 0), "The exposure is not above zero", "Drop rows with no exposure."
+        )
 
-    def _moments(self, mean: Array, variance: Array, extra: Array) -> tuple[Array, Array]:
-        rate = extra * jnp.exp(mean + variance / 2)
+    def _size(self, known: Known) -> AnyArray:
+        return known.get("exposure", 1.0)
+
+    def _response(self, f: Floats, known: Known) -> Floats:
+        return np.asarray(self._size(known) * np.exp(f))
+
+    def _moments(self, mean: Array, variance: Array, known: Known) -> tuple[Array, Array]:
+        rate = self._size(known) * jnp.exp(mean + variance / 2)
         spread = rate**2 * (jnp.expm1(variance) + self._dispersion() * jnp.exp(variance))
-        return rate, spread + rate if self.kind == "count" else spread
+        return rate, spread + rate if self._outcome.counts else spread
 
 
 class Poisson(_LogLink):
@@ -53,15 +64,17 @@ class Poisson(_LogLink):
 
     exposure: str | float | None = None
 
-    _kind: ClassVar[str] = "count"
-    _extra: ClassVar[tuple[str, float] | None] = ("exposure", 1.0)
+    _outcome: ClassVar[Outcome] = COUNT
+    _known_defaults: ClassVar[dict[str, float]] = {"exposure": 1.0}
 
-    def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
-        log_rate = f + jnp.log(extra)
-        return y * log_rate - jnp.exp(log_rate) - gammaln(y + 1)
+    def _log_prob(self, y: Array, f: Array, known: Known) -> Array:
+        # Measured from the count itself, the terms that depend on f stay small, and keep their digits in the billions.
+        count = jnp.maximum(y, 1)
+        excess = f - jnp.log(count / known["exposure"])
+        return y * excess - count * jnp.expm1(excess) + (y * jnp.log(count) - count - gammaln(y + 1))
 
-    def _distribution(self, f: Floats, extra: Floats) -> Any:
-        rate = extra * np.exp(f)
+    def _distribution(self, f: Floats, known: Known) -> Conditional:
+        rate = known["exposure"] * safe_exp(f)
         return Conditional(
             lambda y: (y >= 0) * special.pdtr(np.maximum(y, 0), rate), lambda size, rng: rng.poisson(rate, size)
         )
@@ -87,20 +100,20 @@ class NegativeBinomial(_LogLink):
     concentration: Parameter = parameter("positive")
     exposure: str | float | None = None
 
-    _kind: ClassVar[str] = "count"
-    _extra: ClassVar[tuple[str, float] | None] = ("exposure", 1.0)
+    _outcome: ClassVar[Outcome] = COUNT
+    _known_defaults: ClassVar[dict[str, float]] = {"exposure": 1.0}
 
-    def _dispersion(self) -> Any:
+    def _dispersion(self) -> AnyArray:
         return 1 / self.concentration
 
-    def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
+    def _log_prob(self, y: Array, f: Array, known: Known) -> Array:
         r = self.concentration
-        odds = f + jnp.log(extra / r)
+        odds = f + jnp.log(known["exposure"] / r)
         return jnp.asarray(gammaln(y + r) - gammaln(r) - gammaln(y + 1) + y * odds - (y + r) * jax.nn.softplus(odds))
 
-    def _distribution(self, f: Floats, extra: Floats) -> Any:
+    def _distribution(self, f: Floats, known: Known) -> Conditional:
         r = self.concentration
-        p = r / (r + extra * np.exp(f))
+        p = r / (r + known["exposure"] * safe_exp(f))
         return Conditional(
             lambda y: (y >= 0) * special.betainc(r, np.floor(np.maximum(y, 0)) + 1, p),
             lambda size, rng: rng.negative_binomial(r, p, size),
@@ -118,17 +131,17 @@ class Exponential(_LogLink):
         [1.45]
     """
 
-    _kind: ClassVar[str] = "positive"
+    _outcome: ClassVar[Outcome] = POSITIVE
 
-    def _dispersion(self) -> Any:
+    def _dispersion(self) -> AnyArray:
         return 1.0
 
-    def _log_prob(self, y: Array, f: Array, extra: Array) -> Array:
+    def _log_prob(self, y: Array, f: Array, known: Known) -> Array:
         shape, log_ratio = 1 / self._dispersion(), jnp.log(y) - f
         return jnp.asarray(shape * (jnp.log(shape) + log_ratio - jnp.exp(log_ratio)) - jnp.log(y) - gammaln(shape))
 
-    def _distribution(self, f: Floats, extra: Floats) -> Any:
-        shape, scale = 1 / self._dispersion(), np.exp(f) * self._dispersion()
+    def _distribution(self, f: Floats, known: Known) -> Conditional:
+        shape, scale = 1 / self._dispersion(), safe_exp(f) * self._dispersion()
         return Conditional(
             lambda y: special.gammainc(shape, np.maximum(y, 0) / scale), lambda size, rng: rng.gamma(shape, scale, size)
         )
@@ -151,5 +164,5 @@ class Gamma(Exponential):
 
     shape: Parameter = parameter("positive")
 
-    def _dispersion(self) -> Any:
+    def _dispersion(self) -> AnyArray:
         return 1 / self.shape

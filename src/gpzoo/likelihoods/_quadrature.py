@@ -17,6 +17,11 @@ _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _DROP = 28.0
 """The integral stops where the integrand has fallen by this much in logs."""
 
+_BELL = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])
+_RUNGS = np.array([-3.0, 0.0, 3.0, 12.0, 50.0, 250.0])
+"""Panels widen steadily from a likelihood's shoulder, in units of the distance over which it falls by a nat there."""
+_EVEN = np.linspace(-9, 9, 49)
+
 LogLikelihood = Callable[[Array], Array]
 Tilted = tuple[Array, Array, Array]
 """The log of the integral, and the mean and variance of the normalised product."""
@@ -36,13 +41,23 @@ def _bisect(below: Callable[[Array], Array], low: Array, width: float, steps: in
     return jax.lax.scan(halve, low, jnp.asarray(width / 2 ** np.arange(1, steps + 1)))[0], width / 2**steps
 
 
+def summit(height: LogLikelihood, like: Array, reach: float = 14.0) -> Array:
+    """Return where a function with one peak is highest, within sinh(reach) of zero. Beyond an overflow it is not."""
+
+    def rises(t: Array) -> Array:
+        slope = derivative(height)(jnp.sinh(t))
+        return jnp.where(jnp.isnan(slope), t < 0, slope > 0)
+
+    return jnp.sinh(_bisect(rises, jnp.full_like(like, -reach), 2 * reach, 30)[0])
+
+
 def log_concave_edges(log_likelihood: LogLikelihood, mean: Array, sd: Array, bends: Array) -> Array:
     """Return rising panel edges, in sds from the mean, for a log-concave likelihood that bends at the f in `bends`."""
 
     def height(z: Array) -> Array:
         return log_likelihood(mean + sd * z) - z**2 / 2
 
-    mode = jnp.sinh(_bisect(lambda t: derivative(height)(jnp.sinh(t)) > 0, jnp.full_like(mean, -14.0), 28.0, 30)[0])
+    mode = summit(height, mean)
     top, sides = height(mode), np.array([[-1.0], [1.0]])
 
     def drop(t: Array) -> Array:
@@ -57,6 +72,27 @@ def log_concave_edges(log_likelihood: LogLikelihood, mean: Array, sd: Array, ben
     for bend in bends:  # Clipping puts it in its place, far more quickly than XLA sorts.
         edges = jnp.concatenate([edges[:1], jnp.clip((bend - mean) / sd, edges[:-1], edges[1:]), edges[-1:]])
     return edges
+
+
+def general_edges(log_likelihood: LogLikelihood, mean: Array, sd: Array) -> Array:
+    """Return the same for any likelihood with one peak. The product has mass under the normal, at the peak, or both."""
+
+    def own(z: Array) -> Array:
+        return log_likelihood(mean + sd * z)
+
+    peak, sides = summit(own, mean, 3.0), np.array([[-1.0], [1.0]])
+    level, start = own(peak) - 1, jnp.zeros((2, len(mean)))
+    shoulders = peak + sides * _bisect(lambda t: own(peak + sides * t) > level, start, 20.0, 30)[0]
+    widths = jnp.nan_to_num(1 / jnp.hypot(derivative(own)(shoulders), 1.0))
+    ladders = (shoulders + sides * widths * _RUNGS[:, None, None]).reshape(-1, len(mean)).clip(-10, 10)
+    around_mode = log_concave_edges(log_likelihood, mean, sd, start[:0])
+    return jnp.sort(jnp.concatenate([around_mode, ladders, _BELL[:, None] + 0 * mean]), axis=0)
+
+
+def normal_average(function: Callable[[Array], Array], mean: Array, variance: Array) -> Array:
+    """Return the average of a smooth function of f ~ N(mean, variance). The nodes lie along f's first axis."""
+    weights = np.exp(-(_EVEN**2) / 2)
+    return jnp.tensordot(weights / weights.sum(), function(mean + jnp.sqrt(variance) * _EVEN[:, None]), 1)
 
 
 def _moments(heights: Array, z: Array, weights: Array, mean: Array, sd: Array) -> Tilted:

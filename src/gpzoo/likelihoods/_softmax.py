@@ -1,7 +1,7 @@
 """The likelihood of several classes, which has a function for each."""
 
 import functools
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,12 @@ from jax import Array
 from jax.scipy.special import logsumexp
 from scipy.special import ndtri, softmax
 
+from gpzoo._core.computed import Computed
 from gpzoo._core.errors import InputError
-from gpzoo._core.parameters import Floats, Registry, near
-from gpzoo.likelihoods._base import Likelihood
+from gpzoo._core.parameters import Floats, Parameter, Registry, near
+from gpzoo._core.types import AnyArray, Labels
+from gpzoo.likelihoods._base import Conditional, Known, Likelihood
+from gpzoo.likelihoods._outcomes import CLASSES, Outcome
 from gpzoo.means import _Constant
 
 
@@ -39,24 +42,24 @@ class Softmax(Likelihood):
         [[0.33, 0.33, 0.33]]
     """
 
-    _kind: ClassVar[str] = "classes"
+    _outcome: ClassVar[Outcome] = CLASSES
 
-    def _functions(self, classes: tuple[Any, ...]) -> int:
+    def _functions(self, classes: Labels) -> int:
         return len(classes)
 
-    def _identified(self, f: Any, axis: int = -1) -> Any:
+    def _identified(self, f: AnyArray, axis: int = -1) -> AnyArray:
         # A shift of all the classes together changes no probability, so the functions are taken about their mean.
         return f - f.mean(axis, keepdims=True)
 
     def _identified_count(self, functions: int) -> int:
         return functions - 1
 
-    def _check_mean(self, mean: Any) -> None:
-        if not (mean in (None, 0) or isinstance(mean, dist.Distribution)):
+    def _check_mean(self, mean: object) -> None:
+        if isinstance(mean, Computed) or not (mean in (None, 0) or isinstance(mean, dist.Distribution)):
             raise InputError("A mean shared by all classes has no effect under Softmax. Give 0, a prior, or nothing.")
 
     def _constant_mean(
-        self, given: Any, registry: Registry, centre: float, spread: float, classes: tuple[Any, ...]
+        self, given: Parameter, registry: Registry, centre: float, spread: float, classes: Labels
     ) -> _Constant:
         if not classes:
             return super()._constant_mean(given, registry, centre, spread, classes)
@@ -66,23 +69,23 @@ class Softmax(Likelihood):
         value = registry.add("mean", given, "real", near(others, spread), list(map(str, classes[1:])))
         return _ClassLevels(0.0)._evolve(value=value)
 
-    def _scales(self, y: Floats, extra: Floats) -> tuple[float, float]:
+    def _scales(self, y: Floats, known: Known) -> tuple[float, float]:
         return 0.0, 2.0
 
     def _latent_scale(self) -> object:
         return "softmax"
 
-    def _response(self, f: Floats) -> Floats:
+    def _response(self, f: Floats, known: Known) -> Floats:
         return np.asarray(softmax(f, axis=-1))
 
-    def _log_prob(self, y: Array, f: Array, extra: Any) -> Array:
+    def _log_prob(self, y: Array, f: Array, known: Known) -> Array:
         return (jax.nn.one_hot(y.astype(int), f.shape[-1]) * jax.nn.log_softmax(f)).sum(-1)
 
     def _log_average(self, y: Array, mean: Array, root: Array) -> Array:
         """Return log E p(y | f) for each row, where f = mean + root z and z is standard normal."""
         z = normal_points(9, mean.shape[1])
         f = mean + jnp.einsum("icd,sd->sic", root, z)
-        return jnp.asarray(logsumexp(self._log_prob(y, f, None), axis=0) - np.log(len(z)))
+        return jnp.asarray(logsumexp(self._log_prob(y, f, {}), axis=0) - np.log(len(z)))
 
     def _log_rare_average(self, y: Array, mean: Array, root: Array) -> Array:
         """Return `_log_average` with a small relative error even for a class that hardly any z makes likely.
@@ -102,11 +105,15 @@ class Softmax(Likelihood):
         centre = jax.lax.scan(climb, jnp.zeros_like(mean), length=20)[0]
         z = normal_points(9, mean.shape[1])
         f = mean + jnp.einsum("icd,sid->sic", root, centre + z[:, None])
-        logs = self._log_prob(y, f, None) - z @ centre.T - (centre**2).sum(1) / 2
+        logs = self._log_prob(y, f, {}) - z @ centre.T - (centre**2).sum(1) / 2
         return jnp.minimum(logsumexp(logs, axis=0) - np.log(len(z)), 0.0)
 
-    def _distribution(self, f: Floats, extra: Floats) -> Any:
-        return _Choice(f)
+    def _distribution(self, f: Floats, known: Known) -> Conditional:
+        return Conditional(unordered, lambda size, rng: (f + rng.gumbel(size=size)).argmax(-1))
+
+
+def unordered(*_: object) -> NoReturn:
+    raise InputError("Classes have no order, and so no quantiles or distribution function. Use .probabilities.")
 
 
 class _ClassLevels(_Constant):
@@ -115,12 +122,3 @@ class _ClassLevels(_Constant):
     def _at(self, x: Array) -> Array:
         levels = jnp.concatenate([jnp.zeros(1), self.value])
         return jnp.tile(levels - levels.mean(), (len(x), 1))
-
-
-class _Choice(NamedTuple):
-    """The position of a class, drawn with the probabilities softmax(f)."""
-
-    f: Floats
-
-    def rvs(self, size: Any, random_state: np.random.Generator) -> Any:
-        return (self.f + random_state.gumbel(size=size)).argmax(-1)

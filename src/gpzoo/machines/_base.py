@@ -3,21 +3,23 @@
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.parameters import Floats, Registry
+from gpzoo._core.parameters import Floats
+from gpzoo._core.types import Inputs, Targets
 from gpzoo._data.frames import as_pandas
 from gpzoo._data.inputs import Encoder, as_array, as_frame, refuse_rows
 from gpzoo._interop.nested_settings import changed, with_nested
-from gpzoo._runtime.stamps import holds_user_code, require_unchanged, stamped
+from gpzoo._runtime.code_hashes import holds_user_code, require_unchanged, with_code_hashes
 from gpzoo.kernels import Kernel
-from gpzoo.kernels._evaluation import register, with_names, with_unit_amplitudes
+from gpzoo.kernels._evaluation import on_columns
 
+_Value = TypeVar("_Value", bound=np.generic)
 _BATCH = 2048
 
 
@@ -25,7 +27,7 @@ _BATCH = 2048
 class Machine:
     """The fields of a subclass are its settings; what `fit` learns has a name that ends in an underscore."""
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """Return the settings by name.
 
         Args:
@@ -34,7 +36,7 @@ class Machine:
         settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return with_nested(settings) if deep else settings
 
-    def set_params(self, **settings: Any) -> Self:
+    def set_params(self, **settings: object) -> Self:
         """Change settings for the next `fit`, and return this object.
 
         Args:
@@ -48,28 +50,27 @@ class Machine:
         if not any(name.endswith("_") for name in vars(self)):
             raise InputError(f"This {type(self).__name__} has not been fitted. Call fit first.")
 
-    def _kind(self) -> str:
-        return "classifier"
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn import utils  # Only scikit-learn calls this.
-
-        kind = self._kind()
-        return utils.Tags(
-            estimator_type=kind,
-            target_tags=utils.TargetTags(required=kind != "clusterer"),
-            classifier_tags=utils.ClassifierTags() if kind == "classifier" else None,
-            regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
-        )
-
 
 class Supervised(Machine):
     """A machine that learns from a y: a classifier or a regression."""
 
-    def predict(self, x: Any) -> NDArray[Any]:
+    def _is_regression(self) -> bool:
+        return False
+
+    def __sklearn_tags__(self) -> object:
+        from sklearn import utils  # Only scikit-learn calls this.
+
+        if self._is_regression():
+            return utils.Tags("regressor", utils.TargetTags(required=True), regressor_tags=utils.RegressorTags())
+        return utils.Tags("classifier", utils.TargetTags(required=True), classifier_tags=utils.ClassifierTags())
+
+    def fit(self, x: Inputs, y: Targets) -> Self:
         raise NotImplementedError
 
-    def score(self, x: Any, y: Any) -> float:
+    def predict(self, x: Inputs) -> NDArray[np.generic]:
+        raise NotImplementedError
+
+    def score(self, x: Inputs, y: Targets) -> float:
         """Return the accuracy of a classifier, or the R² of a regression.
 
         Args:
@@ -77,7 +78,7 @@ class Supervised(Machine):
             y: The true label or value of each row.
         """
         predicted = self.predict(x)
-        if self._kind() == "classifier":
+        if not self._is_regression():
             return float(np.mean(predicted == _column(y, len(predicted))))
         y = numbers(y, len(predicted))
         return float(1 - np.mean((y - predicted) ** 2) / y.var())
@@ -86,9 +87,9 @@ class Supervised(Machine):
 class Examples:
     """The training inputs under one kernel."""
 
-    def __init__(self, kernel: Kernel, x: Any) -> None:
+    def __init__(self, kernel: Kernel, x: Inputs) -> None:
         self.kernel, self.x = checked_kernel(kernel), copy.deepcopy(rows(x))
-        self._stamped = _as_it_computes_now(self.kernel, self.x)
+        self._hashed = _as_it_computes_now(self.kernel, self.x)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -96,23 +97,22 @@ class Examples:
     def gram(self) -> Floats:
         return finite(self.kernel(self.x))
 
-    def against(self, x: Any, reduce: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+    def against(self, x: Inputs, reduce: Callable[[Floats], NDArray[_Value]]) -> NDArray[_Value]:
         """Apply `reduce` to the kernel between x and the examples, in batches of rows so that memory stays bounded."""
-        require_unchanged(self._stamped)
+        require_unchanged(self._hashed)
         x = rows(x)
-        by_position = getattr(x, "iloc", x)
+        by_position: Inputs = getattr(x, "iloc", x)
         batches = (by_position[start : start + _BATCH] for start in range(0, len(x), _BATCH))
         # The examples go first, since the first argument decides how columns and dates are read.
         return np.concatenate([reduce(finite(self.kernel(self.x, batch).T)) for batch in batches])
 
 
-def _as_it_computes_now(kernel: Kernel, x: Any) -> Kernel | None:
-    """The kernel tied to x's columns, with a stamp of what a user's code in it computes. None if it holds none."""
+def _as_it_computes_now(kernel: Kernel, x: Inputs) -> Kernel | None:
+    """The kernel tied to x's columns, with a hash of what a user's code in it computes. None if it holds none."""
     if not any(map(holds_user_code, kernel._walk())):
         return None
     encoder = Encoder(as_frame(x))
-    bound = register(with_unit_amplitudes(with_names(kernel)), encoder, Registry(), None)
-    return stamped(bound._tabulate(encoder.levels))
+    return with_code_hashes(on_columns(kernel, encoder)._tabulate(encoder.levels))
 
 
 def checked_kernel(kernel: object) -> Kernel:
@@ -127,7 +127,7 @@ def finite(values: Floats) -> Floats:
     return values
 
 
-def rows(x: Any) -> Any:
+def rows(x: Inputs) -> Inputs:
     """Return x as something that has a length and can be sliced."""
     x = as_pandas(x)
     if not isinstance(x, pd.DataFrame | pd.Series | list):
@@ -139,7 +139,7 @@ def rows(x: Any) -> Any:
     return x
 
 
-def _column(y: Any, n: int) -> NDArray[Any]:
+def _column(y: Targets, n: int) -> NDArray[np.generic]:
     column = as_array(as_pandas(y))
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
@@ -155,17 +155,17 @@ def _column(y: Any, n: int) -> NDArray[Any]:
     return np.asarray(column)
 
 
-def numbers(y: Any, n: int) -> Floats:
+def numbers(y: Targets, n: int) -> Floats:
     """Return the targets of a regression as floats."""
     column = _column(y, n)
     try:
         values = column.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"A regression needs numbers in y ({error}). Use a classifier for labels.") from None
-    return _column(values, n)
+    return _column(values, n).astype(np.float64)
 
 
-def labels(y: Any, n: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def labels(y: Targets, n: int) -> tuple[NDArray[np.generic], NDArray[np.intp]]:
     """Return the sorted classes, and each row's position among them."""
     column = _column(y, n)
     try:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 
 from gpzoo._core.errors import FitWarning, InputError
 from gpzoo._core.parameters import Floats, whole_number
-from gpzoo._data.frames import as_pandas
-from gpzoo._data.inputs import as_frame, kind_of
+from gpzoo._core.types import Inputs, Targets
+from gpzoo._data.frames import as_pandas, holds_dates
+from gpzoo._data.inputs import as_frame
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Machine, Supervised, checked_kernel, finite, labels, numbers
 
 _Indices = NDArray[np.intp]
 
 
-def squared_distance(kernel: Kernel, x1: Any, x2: Any = None) -> Floats:
+def squared_distance(kernel: Kernel, x1: Inputs, x2: Inputs = None) -> Floats:
     """Return the squared distance in a kernel's feature space between each row of x1 and each row of x2.
 
     ‖φ(x) − φ(x')‖² = k(x, x) + k(x', x') − 2 k(x, x'), so the features φ are never formed.
@@ -41,9 +42,9 @@ def squared_distance(kernel: Kernel, x1: Any, x2: Any = None) -> Floats:
         second = second[first.columns]
     elif second.shape[1] == first.shape[1] and set(first.columns) != set(second.columns):
         second.columns = first.columns
-    if any(kind_of(first[name]) == "date" for name in first):
+    if any(holds_dates(first[name]) for name in first):
         # The number that a date stands for depends on the dates read with it, so all are read together.
-        second = second.astype({name: first[name].dtype for name in second if kind_of(first[name]) == "date"})
+        second = second.astype({name: first[name].dtype for name in second if holds_dates(first[name])})
         return _from_gram(finite(kernel(pd.concat([first, second]))))[: len(first), len(first) :]
     return finite(np.maximum(kernel.diag(first)[:, None] + kernel.diag(second) - 2 * gram, 0.0))
 
@@ -98,7 +99,7 @@ class NearestNeighbors(Supervised):
     n_neighbors: int = 5
     regression: bool = False
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Inputs, y: Targets) -> Self:
         """Remember the examples, and return this machine.
 
         Args:
@@ -117,7 +118,7 @@ class NearestNeighbors(Supervised):
         self._examples, self.n_neighbors_ = examples, self.n_neighbors
         return self
 
-    def neighbors(self, x: Any) -> _Indices:
+    def neighbors(self, x: Inputs) -> _Indices:
         """Return, for each row, the positions of its nearest training rows, the nearest first.
 
         Args:
@@ -128,7 +129,7 @@ class NearestNeighbors(Supervised):
             x, lambda cross: _remoteness(cross, self._norms).argsort(kind="stable")[:, : self.n_neighbors_].copy()
         )
 
-    def predict_proba(self, x: Any) -> Floats:
+    def predict_proba(self, x: Inputs) -> Floats:
         """Return each class's share of the vote at each row, with the columns in the order of `classes_`.
 
         Args:
@@ -138,7 +139,7 @@ class NearestNeighbors(Supervised):
             raise InputError("With regression=True there are no classes. Use predict.")
         return self._average(x)
 
-    def predict(self, x: Any) -> NDArray[Any]:
+    def predict(self, x: Inputs) -> NDArray[np.generic]:
         """Return the class that wins the vote at each row, or with `regression=True` the neighbours' mean.
 
         Args:
@@ -147,12 +148,12 @@ class NearestNeighbors(Supervised):
         average = self._average(x)
         return average if average.ndim == 1 else self.classes_[average.argmax(axis=1)]
 
-    def _average(self, x: Any) -> Floats:
+    def _average(self, x: Inputs) -> Floats:
         nearest = self.neighbors(x)
         return np.asarray(self._targets[nearest].mean(axis=1))
 
-    def _kind(self) -> str:
-        return "regressor" if self.regression else "classifier"
+    def _is_regression(self) -> bool:
+        return self.regression
 
 
 @dataclass(eq=False)
@@ -176,7 +177,7 @@ class NearestCentroid(Supervised):
 
     kernel: Kernel
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Inputs, y: Targets) -> Self:
         """Find each class's mean, and return this machine.
 
         Args:
@@ -188,7 +189,7 @@ class NearestCentroid(Supervised):
         self._centroids, self._examples, self.classes_ = _Centroids.of(examples.gram(), codes), examples, classes
         return self
 
-    def predict(self, x: Any) -> NDArray[Any]:
+    def predict(self, x: Inputs) -> NDArray[np.generic]:
         """Return the class with the nearest mean at each row.
 
         Args:
@@ -234,7 +235,7 @@ class KernelKMeans(Machine):
     max_iterations: int = 300
     seed: int = 0
 
-    def fit(self, x: Any, y: Any = None) -> Self:
+    def fit(self, x: Inputs, y: Targets = None) -> Self:
         """Cluster the rows, and return this machine.
 
         Args:
@@ -254,7 +255,7 @@ class KernelKMeans(Machine):
             warnings.warn(message, FitWarning, stacklevel=2)
         return self
 
-    def predict(self, x: Any) -> _Indices:
+    def predict(self, x: Inputs) -> _Indices:
         """Return the number of the nearest cluster at each row.
 
         Args:
@@ -263,7 +264,7 @@ class KernelKMeans(Machine):
         self._require_fit()
         return self._examples.against(x, self._centroids.nearest)
 
-    def fit_predict(self, x: Any, y: Any = None) -> _Indices:
+    def fit_predict(self, x: Inputs, y: Targets = None) -> _Indices:
         """Cluster the rows, and return the number of each row's cluster.
 
         Args:
@@ -303,5 +304,7 @@ class KernelKMeans(Machine):
         inertia = gram.trace() - np.bincount(groups) @ _Centroids.of(gram, groups).norms
         return _Clustering(max(float(inertia), 0.0), groups, converged)
 
-    def _kind(self) -> str:
-        return "clusterer"
+    def __sklearn_tags__(self) -> object:
+        from sklearn import utils  # Only scikit-learn calls this.
+
+        return utils.Tags("clusterer", utils.TargetTags(required=False))

@@ -1,22 +1,24 @@
 """The perceptron, on explicit features and in the dual.
 
 Both keep a score for each class. On a mistake they move the true class towards the example and its best rival away
+from numpy.typing import ArrayLike
 from it. With two classes the two scores are opposites, and this is Rosenblatt's rule, w ← w + y φ(x).
 """
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gpzoo._core.errors import FitWarning
 from gpzoo._core.parameters import Floats, whole_number
+from gpzoo._core.types import Inputs, Targets
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Supervised, labels
-from gpzoo.machines._features import feature_map
+from gpzoo.machines._features import FeatureMap
 
 # Rows are scored this many at a time, up to the first mistake, which gives the row-by-row result more quickly.
 _LOOKAHEAD = 64
@@ -25,10 +27,10 @@ _LOOKAHEAD = 64
 class _MistakeDriven(Supervised):
     max_epochs: int
 
-    def decision_function(self, x: Any) -> Floats:
+    def decision_function(self, x: Inputs) -> Floats:
         raise NotImplementedError
 
-    def predict(self, x: Any) -> NDArray[Any]:
+    def predict(self, x: Inputs) -> NDArray[np.generic]:
         """Return the class with the highest score at each row.
 
         Args:
@@ -39,7 +41,7 @@ class _MistakeDriven(Supervised):
 
     def _train(
         self,
-        y: tuple[NDArray[Any], NDArray[np.intp]],
+        y: tuple[NDArray[np.generic], NDArray[np.intp]],
         scores: Callable[[slice], Floats],
         update: Callable[[int, int, int], None],
     ) -> None:
@@ -100,18 +102,18 @@ class Perceptron(_MistakeDriven):
         ['no', 'yes']
     """
 
-    features: Callable[[Any], Any] | None = None
+    features: Callable[[Inputs], ArrayLike] | None = None
     max_epochs: int = 1000
     intercept: bool = True
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Inputs, y: Targets) -> Self:
         """Learn the weights, and return this machine. It warns if `max_epochs` passes do not separate the classes.
 
         Args:
             x: The training inputs, with a row for each example: an array, a list of strings, a Series or a DataFrame.
             y: The class label of each row. Any labels that can be sorted will do.
         """
-        expand = feature_map(self.features, x)
+        expand = FeatureMap(self.features, x)
         phi = expand(x)
         classes, codes = labels(y, len(phi))
         phi = np.column_stack([phi, np.full(len(phi), float(self.intercept))])
@@ -127,7 +129,7 @@ class Perceptron(_MistakeDriven):
         self._warn_unless_converged()
         return self
 
-    def decision_function(self, x: Any) -> Floats:
+    def decision_function(self, x: Inputs) -> Floats:
         """Return f at each row, which is positive for `classes_[1]`. More than two classes get a column each.
 
         Args:
@@ -167,7 +169,7 @@ class KernelPerceptron(_MistakeDriven):
     max_epochs: int = 1000
     intercept: bool = True
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Inputs, y: Targets) -> Self:
         """Learn the weights, and return this machine. It warns if `max_epochs` passes do not separate the classes.
 
         Args:
@@ -191,7 +193,7 @@ class KernelPerceptron(_MistakeDriven):
         self._warn_unless_converged()
         return self
 
-    def decision_function(self, x: Any) -> Floats:
+    def decision_function(self, x: Inputs) -> Floats:
         """Return f at each row, which is positive for `classes_[1]`. More than two classes get a column each.
 
         Args:

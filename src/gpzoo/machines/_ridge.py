@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import linalg
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
+from gpzoo._core.types import Inputs, Targets
 from gpzoo._runtime.large_matrices import safe_blas
 from gpzoo.kernels import Kernel
 from gpzoo.machines._base import Examples, Supervised, numbers
@@ -39,7 +40,7 @@ class KernelRidge(Supervised):
     kernel: Kernel
     penalty: float = 1.0
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Inputs, y: Targets) -> Self:
         """Solve for the dual weights, and return this machine.
 
         Args:
@@ -67,7 +68,7 @@ class KernelRidge(Supervised):
         self.dual_weights_: Floats = weights
         return self
 
-    def predict(self, x: Any) -> Floats:
+    def predict(self, x: Inputs) -> Floats:
         """Return f at each row, in the units of y.
 
         Args:
@@ -76,5 +77,5 @@ class KernelRidge(Supervised):
         self._require_fit()
         return self._examples.against(x, lambda cross: cross @ self.dual_weights_)
 
-    def _kind(self) -> str:
-        return "regressor"
+    def _is_regression(self) -> bool:
+        return True

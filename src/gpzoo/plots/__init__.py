@@ -4,10 +4,9 @@ Curves run along one column of x, which `column=` chooses if there are several. 
 column's training range, with any other column held at its median or its commonest level.
 """
 
-from gpzoo.plots._axis import COLORS
+from gpzoo._runtime.figures import COLORS
+from gpzoo.plots._curves import components, covariance, effect, leave_one_out, noise, posterior, prior, slope
 from gpzoo.plots._field import field
-from gpzoo.plots._functions import components, covariance, leave_one_out, posterior, prior, slope
-from gpzoo.plots._noise import noise
 from gpzoo.plots._outputs import correlations, output
 from gpzoo.plots._surface import Surface, evaluate_surface, surface
 
@@ -17,6 +16,7 @@ __all__ = [
     "components",
     "correlations",
     "covariance",
+    "effect",
     "evaluate_surface",
     "field",
     "leave_one_out",

@@ -1,31 +1,32 @@
 """The horizontal axis of a plot: which column runs along it, and the rows at which curves are evaluated."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from numpy.typing import NDArray
 
-from gpzoo._core.errors import InputError, listing, unknown
-from gpzoo._data.inputs import kind_of, label
+from gpzoo._core.errors import InputError, unknown
+from gpzoo._core.parameters import Floats
+from gpzoo._core.types import Inputs
+from gpzoo._core.wording import Option, listing
+from gpzoo._data.frames import holds_text
+from gpzoo._data.inputs import label
 from gpzoo._fit.result import Fit
-
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
-"""Okabe and Ito's colours, which readers with any common colour blindness can tell apart."""
+from gpzoo._runtime.figures import BLUE, ORANGE, label_axis, line, positions
 
 
 def axes(ax: Axes | None) -> Axes:
+    """Return the caller's axes, or else those of a new figure."""
     if ax is not None:
         return ax
     from matplotlib import pyplot  # It picks a backend, which a caller with axes of their own may not want.
 
     return pyplot.subplots(layout="constrained")[1]
-
-
-def colour(index: int) -> str:
-    return COLORS[index % len(COLORS)]
 
 
 def plain(text: object) -> str:
@@ -43,35 +44,38 @@ class Sweep:
 
     @classmethod
     def through(cls, rows: pd.DataFrame, column: str, discrete: bool = False) -> "Sweep":
-        discrete = discrete or kind_of(rows[column]) == "text"
+        discrete = discrete or holds_text(rows[column])
         return cls(rows if discrete else rows.sort_values(column, kind="stable"), column, discrete)
 
-    def positions(self, rows: pd.DataFrame | None = None) -> Any:
-        """Where these rows, or the sweep's own, lie along the axis."""
-        values = (self.rows if rows is None else rows)[self.column]
-        if self.discrete:
-            return [plain(label(value)) for value in values]
-        if kind_of(values) == "duration":
-            return values.dt.total_seconds().to_numpy() / 3600
-        if kind_of(values) == "date":
-            zone = self.rows[self.column].dt.tz
-            return (values if zone is None else values.dt.tz_convert(zone).dt.tz_localize(None)).to_numpy()
-        return values.to_numpy()
+    @cached_property
+    def x(self) -> NDArray[np.generic]:
+        """Where the sweep's own rows lie along the axis."""
+        return self.positions(self.rows)
 
-    def label(self, axis: Any) -> None:
-        kind = "text" if self.discrete else kind_of(self.rows[self.column])
-        axis.set_label_text(plain(self.column) + " (hours)" * (kind == "duration"))
-        if kind == "date":
-            axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
+    def positions(self, rows: pd.DataFrame) -> NDArray[np.generic]:
+        values = rows[self.column]
+        return np.array([plain(label(value)) for value in values]) if self.discrete else positions(values)
 
-    def line(self, ax: Axes, values: Any, **style: Any) -> None:
-        ax.plot(self.positions(), values, marker="o" if self.discrete else "", markersize=4, **style)
+    def label(self, axis: Axis) -> None:
+        values = self.rows[self.column]
+        label_axis(axis, values.astype(object) if self.discrete else values, plain(self.column))
 
-    def band(self, ax: Axes, lower: Any, upper: Any, **style: Any) -> None:
-        if self.discrete:
-            ax.vlines(self.positions(), lower, upper, linewidth=8, **style)
-        else:
-            ax.fill_between(self.positions(), lower, upper, linewidth=0, **style)
+    def labelled(self, ax: Axes, name: str) -> Axes:
+        """Return the axes, with the column named along the bottom and `name` up the side."""
+        self.label(ax.xaxis)
+        ax.set_ylabel(plain(name))
+        return ax
+
+    def mark(self, ax: Axes, rows: pd.DataFrame, y: Floats, name: str = "data") -> None:
+        """Mark training rows, with smaller dots the more of them there are."""
+        size = np.clip(30 / np.sqrt(len(y)), 1.2, 4)
+        ax.plot(self.positions(rows), y, "o", color="black", markersize=size, zorder=3, label=name)
+
+    def curve(self, ax: Axes, values: Floats, name: str, draws: Iterable[Floats] = ()) -> None:
+        """Draw a plot's main curve, above any joint draws of it."""
+        line(ax, self.x, values, color=BLUE, label=name, zorder=2.5)
+        for index, draw in enumerate(draws):
+            line(ax, self.x, draw, color=ORANGE, linewidth=0.7, label="_draws" if index else "draws")
 
 
 def choose_column(rows: pd.DataFrame, names: list[str], column: str | int | None) -> str:
@@ -84,38 +88,47 @@ def choose_column(rows: pd.DataFrame, names: list[str], column: str | int | None
         return str(column)
     varying = [name for name in names if rows[name].nunique() > 1] or names[:1]
     if len(varying) != 1:
-        raise InputError(f"A curve runs along one column, and x has {listing(varying)}. Choose one with column=.")
+        raise InputError(
+            f"A curve runs along one column, and x has {listing(varying)}. Choose one with {Option('column')}."
+        )
     return varying[0]
 
 
 def inputs_of(fit: Fit) -> list[str]:
-    """The columns that the function depends on."""
-    encoder = fit._setup.encoder
-    return list(dict.fromkeys(feature.name for feature in encoder.features)) or list(encoder.frame.columns)
+    """Return the columns that the function depends on."""
+    return list(dict.fromkeys(feature.name for feature in fit._setup.encoder.features)) or list(fit.x)
 
 
-def sweep(fit: Fit, x: Any, column: str | int | None, most: int = 1200) -> Sweep:
+def read_as(fit: Fit, *, levels: bool) -> list[str]:
+    """Return the columns that some part of the model reads as levels, or else those that it reads as numbers."""
+    return [feature.name for feature in fit._setup.encoder.features if feature.coded == levels]
+
+
+def typical_row(fit: Fit) -> dict[str, object]:
+    """Return the value at which each column is held while another varies."""
+    row = {}
+    levels = read_as(fit, levels=True)
+    for name, values in fit.x.items():
+        if values.isna().all():
+            row[name] = values.iloc[0]
+        elif name in levels or holds_text(values):
+            row[name] = values.mode().iloc[0]
+        else:  # A median that is one of the values keeps a number of trials whole.
+            row[name] = values.quantile(0.5, interpolation="lower")
+    return row
+
+
+def sweep(fit: Fit, x: Inputs, column: str | int | None, most: int = 1200) -> Sweep:
     """Return a sweep through the rows x, or else through a grid of about `most` points across the training rows."""
-    encoder = fit._setup.encoder
-    rows = fit.x if x is None else encoder.align(x)
+    rows = fit.x if x is None else fit._setup.encoder.align(x)
     name = choose_column(rows, inputs_of(fit), column)
-    discrete = kind_of(rows[name]) == "text" or [f.coded for f in encoder.features if f.name == name] == [True]
+    is_levels = name in read_as(fit, levels=True) and name not in read_as(fit, levels=False)
     if x is None:
         values = rows[name].dropna().drop_duplicates()
-        if not discrete:
+        if not is_levels and not holds_text(values):
             steps = np.linspace(0, 1, min(most, max(300, 2 * len(values))))
             grid = pd.Series(values.min() + (values.max() - values.min()) * steps)
             # With few rows the band pinches at each, which a grid that missed them would not show.
             values = pd.concat([values, grid]).drop_duplicates() if len(values) <= 100 else grid
-        coded = {feature.name for feature in encoder.features if feature.coded}
-        typical = {other: _typical(rows[other], other in coded) for other in rows}
-        rows = pd.DataFrame({**typical, name: values.array})
-    return Sweep.through(rows, name, discrete)
-
-
-def _typical(values: pd.Series, coded: bool) -> Any:
-    """Return the value at which a column is held while another varies."""
-    if values.isna().all():
-        return values.iloc[0]
-    # A median that is one of the values keeps a number of trials whole.
-    return values.mode().iloc[0] if coded or kind_of(values) == "text" else values.quantile(0.5, interpolation="lower")
+        rows = pd.DataFrame({**typical_row(fit), name: values.array})
+    return Sweep.through(rows, name, is_levels)

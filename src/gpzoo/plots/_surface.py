@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from scipy import ndimage, optimize
 
 from gpzoo._core.errors import InputError, unknown
-from gpzoo._core.parameters import DOMAINS, Floats, draw, whole_number
+from gpzoo._core.parameters import Floats, draw, whole_number
 from gpzoo._fit.result import Fit
 from gpzoo._posterior.draws import Posterior
-from gpzoo.plots._axis import COLORS, axes, plain
+from gpzoo._runtime.figures import ORANGE
+from gpzoo.plots._axis import axes, plain
 
 _OBJECTIVES = {"ml2": "log marginal likelihood", "loo": "leave-one-out log density"}
 _MOST_OPTIMA = 20
@@ -38,7 +39,7 @@ class Surface(NamedTuple):
     Example:
         >>> import gpzoo as gz
         >>> model = gz.GP(gz.kernels.SquaredExponential(amplitude=1.0, name="f"), mean=0)
-        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], [0.1, 0.9, 1.0], hyper="map", restarts=1)
+        >>> fit = gz.fit(model, range(8), [0.1, 0.9, 1.0, 0.2, -0.7, -1.0, -0.2, 0.6], hyper="map", restarts=1)
         >>> gz.plots.evaluate_surface(fit, "f.lengthscale", "noise", points=3).scales
         ('log', 'log')
     """
@@ -50,50 +51,33 @@ class Surface(NamedTuple):
     objective: str
 
 
-class _Range(NamedTuple):
-    """The map from 0…1 to one parameter's values."""
+def _range(fit: Fit, name: str, limits: tuple[float, float] | None) -> tuple[float, float, str, float]:
+    """Return the ends and the scale of a parameter's axis, and its fitted value.
 
-    low: float
-    high: float
-    scale: str
-    fitted: float
-
-    def at(self, u: Any) -> Any:
-        value = self.low * (self.high / self.low) ** u if self.scale == "log" else self.low + u * (self.high - self.low)
-        return np.clip(value, self.low, self.high)
-
-    def place(self, value: float) -> float:
-        ends = np.array([self.low, self.high, np.clip(value, self.low, self.high)])
-        low, high, point = np.log(ends) if self.scale == "log" else ends
-        return float((point - low) / (high - low))
-
-
-def _range(fit: Fit, name: str, limits: tuple[float, float] | None) -> _Range:
-    """Return a parameter's range: the limits given, or else one that takes in its prior and the fit's optima."""
-    entries = {entry: (one, i) for one in fit._setup.learned for i, entry in enumerate(one.entries())}
+    Without limits, the axis takes in the parameter's prior and the fit's optima.
+    """
+    entries = {entry: (one, i) for one in fit._setup.free for i, entry in enumerate(one.entries())}
     if name not in entries:
         raise unknown("learned parameter", name, entries)
     parameter, index = entries[name]
-    domain, fitted = DOMAINS[parameter.kind], float(np.ravel(fit.hyperparameters[parameter.name])[index])
+    domain = parameter.domain
+    fitted = float(np.ravel(fit.hyperparameters[parameter.name])[index])
     positive = (domain.lower, domain.upper) == (0, np.inf)
     if limits is not None:
-        if (
-            np.shape(limits) != (2,)
-            or not domain.lower <= limits[0] < limits[1] <= domain.upper
-            or np.isinf(limits).any()
-        ):
+        is_pair = np.shape(limits) == (2,) and np.isfinite(limits).all()
+        if not (is_pair and domain.lower <= limits[0] < limits[1] <= domain.upper):
             raise InputError(f"The limits of {name} must be a low and a high value, not {limits!r}: {domain.rule}.")
-        return _Range(*limits, "log" if positive and limits[0] > 0 else "linear", fitted)
+        return *limits, "log" if positive and limits[0] > 0 else "linear", fitted
     if np.isfinite(domain.upper):
-        return _Range(min(domain.upper / 100, fitted), domain.upper, "linear", fitted)
+        return min(domain.upper / 100, fitted), domain.upper, "linear", fitted
     likely = draw(parameter.prior, np.random.default_rng(0), 400).reshape(400, -1)[:, index]
     marks = [fitted, *fit.optima.get(name, []), *np.quantile(likely, [0.1, 0.9])]
     if positive:
-        return _Range(min(marks) / 4, max(marks) * 4, "log", fitted)
-    return _Range(min(marks) - np.ptp(marks) / 4, max(marks) + np.ptp(marks) / 4, "linear", fitted)
+        return min(marks) / 4, max(marks) * 4, "log", fitted
+    return min(marks) - np.ptp(marks) / 4, max(marks) + np.ptp(marks) / 4, "linear", fitted
 
 
-def _leave_one_out_at(fit: Fit, values: dict[str, Any]) -> float:
+def _leave_one_out_at(fit: Fit, values: dict[str, float]) -> float:
     """Return the total leave-one-out log density at these hyperparameters, or NaN where it is not reliable."""
     setup = fit._setup
     theta = setup.theta(values, np.median(fit._posterior.theta, axis=0))
@@ -103,7 +87,7 @@ def _leave_one_out_at(fit: Fit, values: dict[str, Any]) -> float:
 
 
 def _is_peak(height: Callable[[Floats], float], u: Floats, step: float = 2e-3) -> bool:
-    """Whether the height falls off in every direction, which it does not on a plateau or along a ridge."""
+    """Say whether the height falls off in every direction, which it does not on a plateau or along a ridge."""
     if u.min() < step or u.max() > 1 - step:
         return False
     near = np.array([[height(u + step * np.array([i, j])) for j in (-1, 0, 1)] for i in (-1, 0, 1)])
@@ -115,13 +99,13 @@ def _is_peak(height: Callable[[Floats], float], u: Floats, step: float = 2e-3) -
     return bool(curved and near.argmax() == 4)
 
 
-def _peaks(height: Callable[[Floats], float], grid: Floats, starts: list[Floats]) -> list[Floats]:
-    """Climb from these starts and from the grid's local maxima, in the unit square."""
+def _peaks(height: Callable[[Floats], float], grid: Floats, fitted: Floats) -> list[Floats]:
+    """Climb from the fitted values and from the grid's local maxima, in the unit square."""
     cell = 1 / (len(grid) - 1)
     tops = np.argwhere(np.isfinite(grid) & (grid == ndimage.maximum_filter(grid, size=3, mode="nearest")))
     tops = tops[np.argsort(-grid[tuple(tops.T)])][:_MOST_OPTIMA]
     peaks: list[Floats] = []
-    for start in [*starts, *(tops * cell)]:
+    for start in [fitted, *(tops * cell)]:
         if not np.isfinite(height(start)):
             continue
         simplex = start + np.where(start < 0.5, cell, -cell) / 2 * np.array([[0, 0], [1, 0], [0, 1]])
@@ -151,7 +135,7 @@ def evaluate_surface(
     Example:
         >>> import gpzoo as gz
         >>> model = gz.GP(gz.kernels.SquaredExponential(amplitude=1.0, name="f"), mean=0)
-        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], [0.1, 0.9, 1.0], hyper="map", restarts=1)
+        >>> fit = gz.fit(model, range(8), [0.1, 0.9, 1.0, 0.2, -0.7, -1.0, -0.2, 0.6], hyper="map", restarts=1)
         >>> gz.plots.evaluate_surface(fit, "f.lengthscale", "noise", points=3).values.shape
         (3, 3)
     """
@@ -161,18 +145,19 @@ def evaluate_surface(
         raise InputError(f'A surface needs two different parameters, and was given "{first}" twice.')
     if limits is not None and len(limits) != 2:
         raise InputError(f"limits must hold a (low, high) pair, or None, for each parameter; not {limits!r}.")
-    if fit._setup.method.is_bound:
-        raise InputError(
-            f"{type(fit.model.likelihood).__name__} has no marginal likelihood to draw. Plot the posterior with ArviZ."
-        )
     names = (first, second)
     ranges = [_range(fit, name, pair) for name, pair in zip(names, limits or (None, None), strict=True)]
+    low, high, scales, fitted = zip(*ranges, strict=True)
+    is_log = np.array(scales) == "log"
+    start, stop, at_fit = (np.log(v, where=is_log, out=np.array(v, float)) for v in (low, high, fitted))
 
-    def values_at(u: Floats) -> dict[str, float]:
-        return {name: float(span.at(part)) for name, span, part in zip(names, ranges, u, strict=True)}
+    def values_at(u: Floats) -> Floats:
+        """Map points of the unit square to values of the two parameters."""
+        along = start + u * (stop - start)
+        return np.asarray(np.exp(along, where=is_log, out=along).clip(low, high))
 
     def height(u: Floats) -> float:
-        values = values_at(u)
+        values = dict(zip(names, values_at(u).tolist(), strict=True))
         value = _leave_one_out_at(fit, values) if objective == "loo" else fit.log_marginal_likelihood_at(values)
         return value if np.isfinite(value) else -np.inf
 
@@ -180,15 +165,11 @@ def evaluate_surface(
     grid = np.array([[height(np.array([u, v])) for v in steps] for u in steps])
     if not np.isfinite(grid).any():
         raise InputError(f"The {_OBJECTIVES[objective]} cannot be computed anywhere within these limits. Change them.")
-    peaks = _peaks(height, grid, [np.array([span.place(span.fitted) for span in ranges])])
-    index, columns = (pd.Index(span.at(steps), name=name) for name, span in zip(names, ranges, strict=True))
-    return Surface(
-        pd.DataFrame(np.where(np.isfinite(grid), grid, np.nan), index, columns),
-        pd.DataFrame([[*values_at(u).values(), height(u)] for u in peaks], columns=[*names, "objective"], dtype=float),
-        tuple(span.fitted for span in ranges),
-        tuple(span.scale for span in ranges),
-        _OBJECTIVES[objective],
-    )
+    peaks = _peaks(height, grid, ((at_fit - start) / (stop - start)).clip(0, 1))
+    index, columns = values_at(steps[:, None]).T
+    values = pd.DataFrame(grid, pd.Index(index, name=first), pd.Index(columns, name=second)).replace(-np.inf, np.nan)
+    optima = pd.DataFrame([[*values_at(u), height(u)] for u in peaks], columns=[*names, "objective"], dtype=float)
+    return Surface(values, optima, fitted, scales, _OBJECTIVES[objective])
 
 
 def surface(source: Fit | Surface, *names: str, ax: Axes | None = None, **options: Any) -> Axes:
@@ -203,26 +184,26 @@ def surface(source: Fit | Surface, *names: str, ax: Axes | None = None, **option
     Example:
         >>> import gpzoo as gz
         >>> model = gz.GP(gz.kernels.SquaredExponential(amplitude=1.0, name="f"), mean=0)
-        >>> fit = gz.fit(model, [0.0, 1.0, 2.0], [0.1, 0.9, 1.0], hyper="map", restarts=1)
+        >>> fit = gz.fit(model, range(8), [0.1, 0.9, 1.0, 0.2, -0.7, -1.0, -0.2, 0.6], hyper="map", restarts=1)
         >>> gz.plots.surface(fit, "f.lengthscale", "noise", points=3).get_ylabel()
         'noise'
     """
     if len(names) != (0 if isinstance(source, Surface) else 2) or (isinstance(source, Surface) and options):
         raise InputError("plots.surface takes a fit and the names of two of its parameters, or a Surface alone.")
     data = source if isinstance(source, Surface) else evaluate_surface(source, *names, **options)
-    table, ax = data.values, axes(ax)
+    table = data.values
+    ax = axes(ax)
     top = np.nanmax([*table.to_numpy().ravel(), *data.optima["objective"]])
     drops = _DROPS[max(np.count_nonzero(top - np.nanmin(table) < _DROPS) - 1, 0) :]
     drops = drops if len(drops) > 1 else _DROPS[-2:]
     shades = colormaps["cividis"](np.linspace(0, 1, len(drops)))
     filled = ax.contourf(table.index, table.columns, table.to_numpy().T, top - drops, colors=shades, extend="min")
     ax.figure.colorbar(filled, ax=ax, label=data.objective, format="%.1f")
-    ax.set(
-        xscale=data.scales[0], yscale=data.scales[1], xlabel=plain(table.index.name), ylabel=plain(table.columns.name)
-    )
+    ax.set(xscale=data.scales[0], xlabel=plain(table.index.name))
+    ax.set(yscale=data.scales[1], ylabel=plain(table.columns.name))
     ax.plot(*data.fitted, "+", color="black", markersize=14, label="the fit", scalex=False, scaley=False)
     points = data.optima.to_numpy()[:, :2]
-    ax.plot(*points.T, "o", color=COLORS[1], markeredgecolor="white", label="local optima", scalex=False, scaley=False)
+    ax.plot(*points.T, "o", color=ORANGE, markeredgecolor="white", label="local optima", scalex=False, scaley=False)
     for number, point in enumerate(points, start=1):
         ax.annotate(str(number), tuple(point), xytext=(6, 6), textcoords="offset points", fontweight="bold")
     return ax

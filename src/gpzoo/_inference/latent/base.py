@@ -1,13 +1,15 @@
 """What the latent methods share."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from gpzoo._core.parameters import Floats
+from gpzoo._core.types import AnyArray
 from gpzoo._inference.latent.acceleration import solve_linear
 from gpzoo._inference.solvers.base import (
     IGNORED,
@@ -20,29 +22,30 @@ from gpzoo._inference.solvers.base import (
     with_gradient,
 )
 from gpzoo.kernels import Kernel
+from gpzoo.likelihoods._base import Known, Likelihood
 
 
 class Sites(NamedTuple):
     """Made-up Gaussian observations of f that stand in for the real ones."""
 
-    mean: Any
-    variance: Any
+    mean: AnyArray
+    variance: AnyArray
 
 
 class Inference(NamedTuple):
-    log_evidence: Any
+    log_evidence: AnyArray
     sites: Sites
-    converged: Any = True
-    error: Any = 0.0
+    converged: AnyArray = True
+    error: AnyArray = 0.0
 
 
 class Rows(NamedTuple):
     """The training data as compiled code sees it. `real` is false for padding."""
 
-    x: Any
-    y: Any
-    extra: Any
-    real: Any
+    x: AnyArray
+    y: AnyArray
+    known: Known
+    real: AnyArray
 
 
 @dataclass
@@ -51,7 +54,7 @@ class Method:
 
     kernel: Kernel
     mean: Array
-    likelihood: Any
+    likelihood: Likelihood
     rows: Rows
     solver: Solver
     jitter: Array
@@ -68,28 +71,29 @@ class Method:
     """Roughly how many of the solver's gradients one inference costs, for each function."""
     seconds_a_row: ClassVar[float] = 2e-7
     """Roughly what the likelihood adds to each of those, for each row."""
-    is_bound: ClassVar[bool] = False
-    """Whether its log evidence is only a lower bound, which is not reported."""
+    has_exact_gradient: ClassVar[bool] = True
+    """Whether its gradient is that of its value. Otherwise they agree only nearly, and the gradient sets an optimum."""
     caveat: ClassVar[str] = ""
     """A note for the fits that predict from it."""
 
     @classmethod
-    def serves(cls, latent: str, likelihood: Any) -> bool:
-        """Whether it is the method for this `latent=`, or under "mcmc" the one that guides the sampler."""
-        return False
+    def serves(cls, likelihood: Likelihood) -> bool:
+        """Say whether it can work with this likelihood."""
+        return True
 
     @classmethod
-    def first_sites(cls, likelihood: Any, y: Any, extra: Any, functions: int) -> Sites:
+    def first_sites(cls, likelihood: Likelihood, y: Floats, known: Known, functions: int) -> Sites:
         """Where the iterations start."""
-        return Sites(*likelihood._guess(y, extra))
+        return Sites(*likelihood._guess(y, known))
 
     def __post_init__(self) -> None:
         self.covariance: Covariance = self.solver.covariance(self.kernel, self.rows.x, self.jitter, self.differentiable)
 
     def frozen(self) -> Self:
         """A copy that no gradient passes through, for the iterations."""
-        kernel, mean, likelihood = constant((self.kernel, self.mean, self.likelihood))
-        return type(self)(kernel, mean, likelihood, self.rows, constant(self.solver), self.jitter)
+        kernel, mean, likelihood, solver = constant((self.kernel, self.mean, self.likelihood, self.solver))
+        rows = self.rows._replace(x=constant(self.rows.x), y=constant(self.rows.y))
+        return type(self)(kernel, mean, likelihood, rows, solver, self.jitter)
 
     def infer(self, start: Sites, tolerance: Array) -> Inference:
         """The sites, and the log marginal likelihood with its gradient."""
@@ -113,13 +117,17 @@ class Method:
 
     def from_outline(self, mean: Array, variance: Array) -> Sites:
         """Diagonal sites from an outline, which may have been extrapolated from other parameters."""
-        _, *moments = self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)
+        _, *moments = self.likelihood._tilt(self.rows.y, mean, variance, self.rows.known)
         return self.match_moments(mean, variance, *moments)
 
     def match_moments(self, mean: Array, variance: Array, tilted_mean: Array, tilted_variance: Array) -> Sites:
         """The sites that give each cavity the mean and variance that it has under the true likelihood."""
-        site_variance = variance / jnp.maximum(variance / tilted_variance - 1, 1e-8)
+        site_variance = variance / self.admissible(variance / tilted_variance - 1)
         return self.padded(Sites(mean + (tilted_mean - mean) * (1 + site_variance / variance), site_variance))
+
+    def admissible(self, precision: Array) -> Array:
+        """A site's precision, as a multiple of its cavity's, made positive."""
+        return jnp.maximum(precision, 1e-8)
 
     def where_real(self, values: Array, padding: float) -> Array:
         return jnp.where(by_row(self.rows.real, values), values, padding)
@@ -128,12 +136,12 @@ class Method:
         return self.where_real(values, 0.0).sum()
 
     def log_likelihood(self, f: Array) -> Array:
-        return self.total(self.likelihood._log_prob(self.rows.y, f, self.rows.extra))
+        return self.total(self.likelihood._log_prob(self.rows.y, f, self.rows.known))
 
     def padded(self, sites: Sites) -> Sites:
         return Sites(self.where_real(sites.mean, 0.0), self.where_real(sites.variance, IGNORED))
 
-    def site_density(self, sites: Sites) -> tuple[Array, Any]:
+    def site_density(self, sites: Sites) -> tuple[Array, Array | float]:
         """The log marginal likelihood of the real rows' sites, and the solver's error."""
         density = self.covariance.log_density if self.gradient else self.covariance.log_value
         value, error = density(sites.mean - self.mean, sites.variance)
@@ -148,8 +156,7 @@ class Method:
         """The same for what each site observes, which under inducing points is only the part of f that they explain."""
         covariance, real = self.covariance, self.rows.real
         factor = factor or covariance.factor(sites.variance)
-        alpha, fitted = covariance.smooth(factor, sites.mean - self.mean)
-        precision = factor.inverse_diagonal()
+        alpha, fitted, precision = covariance.smooth_with_precision(factor, sites.mean - self.mean)
         variance = jnp.where(real, jnp.maximum(1 / precision - sites.variance, 1e-15 * sites.variance), 1.0)
         # Two forms of one number: each cancels badly where the other is sound.
         mean = jnp.where(
@@ -163,7 +170,7 @@ class Method:
 
     def integrate(self, mean: Array, variance: Array) -> Array:
         """The log of each row's likelihood, averaged over its cavity."""
-        return jnp.asarray(self.likelihood._tilt(self.rows.y, mean, variance, self.rows.extra)[0])
+        return jnp.asarray(self.likelihood._tilt(self.rows.y, mean, variance, self.rows.known)[0])
 
     def cross_validation(self, sites: Sites) -> Array:
         """The sum of `leave_one_out`, with a gradient that follows the fixed point as the parameters move."""

@@ -1,7 +1,5 @@
 """A Gaussian likelihood: the sites are the data."""
 
-from typing import Any
-
 from jax import Array
 
 from gpzoo._inference.latent.base import Inference, Method, Sites
@@ -12,12 +10,8 @@ class Exact(Method):
     title = "exact inference"
     iterates = False
 
-    @classmethod
-    def serves(cls, latent: str, likelihood: Any) -> bool:
-        return latent == "exact"
-
     def update(self, sites: Sites | None = None) -> Sites:
-        return self.padded(Sites(self.rows.y, self.likelihood._noise_variance(self.rows.extra)))
+        return self.padded(Sites(self.rows.y, self.likelihood._noise_variance(self.rows.known)))
 
     def given(self, sites: Sites) -> Sites:
         return self.update()

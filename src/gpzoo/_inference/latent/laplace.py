@@ -1,6 +1,6 @@
 """Laplace's approximation: a Gaussian at the mode (Rasmussen and Williams 2006, sections 3.4 and 5.5.1)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from jax import Array
 
 from gpzoo._inference.latent.base import Inference, Method, Sites
 from gpzoo._inference.solvers.base import constant, with_gradient
+from gpzoo.likelihoods import Likelihood
 from gpzoo.likelihoods._quadrature import derivative
 
 _MOST_STEPS = 100
@@ -27,18 +28,22 @@ class Laplace(Method):
     cost = 3.0
 
     @classmethod
-    def serves(cls, latent: str, likelihood: Any) -> bool:
-        return latent == "laplace"
+    def serves(cls, likelihood: Likelihood) -> bool:
+        return likelihood._is_log_concave
 
     def precision(self, f: Array) -> Array:
-        """The likelihood's curvature W, kept where 1/W leaves digits for K beside it."""
-        floor = 1e-9 / (constant(self.covariance.diagonal + self.covariance.nugget).mean() + 1e-30)
-        return jnp.maximum(self.likelihood._curvature(self.rows.y, f, self.rows.extra), floor)
+        """The likelihood's curvature W, kept where 1/W leaves digits for K beside it.
+
+        As K vanishes the floor stops rising, or a site would be too narrow to keep the likelihood's slope.
+        """
+        prior = (self.covariance.diagonal + self.covariance.nugget).mean()
+        floor = 1e-9 / constant(prior + 1e-4 * self.likelihood._unit() ** 2)
+        return jnp.maximum(self.likelihood._curvature(self.rows.y, f, self.rows.known), floor)
 
     def linearise(self, f: Array) -> Sites:
         """The sites that match the log likelihood to second order at f."""
         variance = 1 / self.precision(f)
-        return self.padded(Sites(f + variance * self.likelihood._slope(self.rows.y, f, self.rows.extra), variance))
+        return self.padded(Sites(f + variance * self.likelihood._slope(self.rows.y, f, self.rows.known), variance))
 
     def solve(self, sites: Sites) -> tuple[Array, Array]:
         """α and the posterior mean under these sites: one Newton step."""
@@ -84,7 +89,7 @@ class Laplace(Method):
         variance = jnp.where(self.rows.real, d * (1 - d * factor.inverse_diagonal()) + unexplained, 0.0)
         pull, pulled = fixed.covariance.smooth(factor, -0.5 * d * variance * derivative(fixed.precision)(f))
         direct, error = self.site_density(sites)
-        slope = self.likelihood._slope(self.rows.y, f, self.rows.extra)
+        slope = self.likelihood._slope(self.rows.y, f, self.rows.known)
         through_mode = pull @ self.mean + self.covariance.between(pull, alpha, d) + self.total(pulled * slope)
         surrogate = direct + self.log_likelihood(f) - 0.5 * variance @ self.precision(f) + through_mode
         return Inference(with_gradient(value, surrogate), sites, converged, error)

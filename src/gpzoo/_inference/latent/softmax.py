@@ -6,7 +6,6 @@ that of Rasmussen and Williams (2006), section 3.5.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,8 @@ import numpy as np
 from jax import Array
 from scipy.special import erfcx
 
+from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import Option
 from gpzoo._inference.latent.base import Inference, Method, Sites
 from gpzoo._inference.latent.ep import ExpectationPropagation
 from gpzoo._inference.latent.laplace import Laplace
@@ -23,6 +24,7 @@ from gpzoo._inference.solvers.dense import Cholesky
 from gpzoo._native.cholesky import lower_cholesky
 from gpzoo.kernels import Kernel
 from gpzoo.likelihoods import Softmax
+from gpzoo.likelihoods._base import Known, Likelihood
 from gpzoo.likelihoods._quadrature import Tilted, integrate, log_concave_edges
 
 _KAPPA = 0.055
@@ -83,6 +85,12 @@ class _Curvature:
 
 class _Coupled(Method):
     """What the two methods share: all that follows from W and from α = K⁻¹(posterior mean − prior mean)."""
+
+    likelihood: Softmax
+
+    @classmethod
+    def serves(cls, likelihood: Likelihood) -> bool:
+        return likelihood._outcome.multiclass
 
     def _precisions(self, sites: Sites) -> Array:
         """p, as (n, C)."""
@@ -148,11 +156,7 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
     cost = 20.0
 
     @classmethod
-    def serves(cls, latent: str, likelihood: Any) -> bool:
-        return isinstance(likelihood, Softmax)
-
-    @classmethod
-    def first_sites(cls, likelihood: Any, y: Any, extra: Any, functions: int) -> Sites:
+    def first_sites(cls, likelihood: Likelihood, y: Floats, known: Known, functions: int) -> Sites:
         chosen = y[:, None] == np.arange(functions)
         return Sites(np.where(chosen, -0.5, -3.0), np.where(chosen, 1.25, 5.0 * functions))
 
@@ -192,7 +196,7 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
     def match_moments(self, mean: Array, variance: Array, tilted_mean: Array, tilted_variance: Array) -> Sites:
         return Method.match_moments(self, mean, variance, tilted_mean, tilted_variance)  # Nor is a cavity ever a point.
 
-    def site_density(self, sites: Sites) -> tuple[Array, Any]:
+    def site_density(self, sites: Sites) -> tuple[Array, Array | float]:
         fixed = self.frozen()
         curvature = fixed._curvature(sites)
         alpha = fixed._alpha(sites, curvature)
@@ -224,14 +228,10 @@ class SoftmaxEP(_Coupled, ExpectationPropagation):
 class SoftmaxLaplace(_Coupled, Laplace):
     """p is the softmax of the mode. `Sites.mean` holds the point of linearisation itself, of shape (n, C)."""
 
-    caveat = 'Laplace gives cautious probabilities for well separated classes. The default, latent="ep", does not.'
+    caveat = f"Laplace gives cautious probabilities for well separated classes, unlike {Option('latent', 'ep')}."
 
     @classmethod
-    def serves(cls, latent: str, likelihood: Any) -> bool:
-        return isinstance(likelihood, Softmax) and latent == "laplace"
-
-    @classmethod
-    def first_sites(cls, likelihood: Any, y: Any, extra: Any, functions: int) -> Sites:
+    def first_sites(cls, likelihood: Likelihood, y: Floats, known: Known, functions: int) -> Sites:
         return Sites(np.zeros((len(y), functions)), np.ones(len(y)))
 
     def _precisions(self, sites: Sites) -> Array:

@@ -4,7 +4,7 @@ The true posterior is that Gaussian times exp(remainder), with the remainder the
 exact sampler moves z under it, and the importance check weights by it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,8 @@ from gpzoo._inference.solvers.dense import log_determinant
 from gpzoo._native.cholesky import lower_cholesky
 from gpzoo._native.posterior_root import posterior_root, triangular_posterior_root
 from gpzoo.kernels import Kernel
-from gpzoo.kernels._algebra import has_white
+from gpzoo.kernels._base import has_white
+from gpzoo.likelihoods import Likelihood, Softmax
 
 _JITTERS = np.array([0.0, 1e-10, 1e-8, 1e-6])
 
@@ -42,20 +43,20 @@ def prior_root(kernel: Kernel, x: Array, real: Array, differentiable: bool = Fal
 
 
 class Whitened(NamedTuple):
-    centre: Any
-    root: Any
-    log_mass: Any
+    centre: Array
+    root: Array
+    log_mass: Array
     """log ∫ prior × sites, the sites being exp(−(f − mean)² / (2 variance))."""
     sites: Sites
-    jitter: Any
+    jitter: Array
 
-    def function(self, likelihood: Any, z: Array) -> Array:
+    def function(self, likelihood: Likelihood, z: Array) -> Array:
         return jnp.asarray(likelihood._identified(self.centre + self.root @ z))
 
-    def remainder(self, likelihood: Any, rows: Rows, z: Array) -> Array:
+    def remainder(self, likelihood: Likelihood, rows: Rows, z: Array) -> Array:
         f = self.function(likelihood, z)
         misfit = ((f - self.sites.mean) ** 2).reshape(len(f), -1).sum(1) / (2 * self.sites.variance)
-        return jnp.where(rows.real, likelihood._log_prob(rows.y, f, rows.extra) + misfit, 0.0).sum()
+        return jnp.where(rows.real, likelihood._log_prob(rows.y, f, rows.known) + misfit, 0.0).sum()
 
 
 def whiten(method: Method, sites: Sites) -> Whitened:
@@ -95,7 +96,7 @@ class Conditioned(Method):
         if mean.ndim == 1:
             return super().integrate(mean, variance)
         root = jnp.sqrt(variance)[:, None, None] * jnp.eye(mean.shape[1])
-        return jnp.asarray(self.likelihood._log_average(self.rows.y, mean, root))
+        return cast(Softmax, self.likelihood)._log_average(self.rows.y, mean, root)
 
     def predictor(self, sites: Sites) -> Predictor:
         each = super().predictor(sites)

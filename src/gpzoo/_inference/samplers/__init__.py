@@ -1,36 +1,41 @@
 """The samplers, and the choice between them. Apart from the joint one, they know nothing of Gaussian processes."""
 
 from gpzoo._core.errors import InputError, unknown
-from gpzoo._inference.samplers.density import Cost, Sampler
-from gpzoo._inference.samplers.emulator import EMULATOR
-from gpzoo._inference.samplers.joint import JOINT
-from gpzoo._inference.samplers.nuts import NUTS
-from gpzoo._inference.samplers.population import POPULATION
+from gpzoo._core.wording import Option, counted
+from gpzoo._inference.latent import LATENT
+from gpzoo._inference.samplers.base import Cost, Sampler
+from gpzoo._inference.samplers.emulator import Emulator
+from gpzoo._inference.samplers.joint import Joint
+from gpzoo._inference.samplers.nuts import Nuts
+from gpzoo._inference.samplers.population import Population
 
-SAMPLERS = {sampler.name: sampler for sampler in (POPULATION, EMULATOR, NUTS)}
+SAMPLERS = {sampler.name: sampler for sampler in (Population(), Emulator(), Nuts())}
 """Those for the hyperparameters alone, with the function integrated out."""
 
 
 def check_sampler(asked: object, latent: str, tuned: bool) -> None:
-    """Refuse a sampler that does not exist or does not suit. `tuned` says that NUTS's own settings were given."""
-    if not isinstance(asked, str) or (asked != "auto" and asked not in SAMPLERS):
+    """Refuse a sampler that does not exist or does not suit. `tuned` says that a warm-up's settings were given."""
+    if not isinstance(asked, str) or asked not in ("auto", *SAMPLERS):
         raise unknown("sampler", asked, ["auto", *SAMPLERS])
-    if asked not in ("auto", NUTS.name) and (latent == "mcmc" or tuned):
-        cause = 'latent="mcmc" has a sampler of its own' if latent == "mcmc" else "it has no warmup or target_accept"
-        raise InputError(f'sampler="{asked}" cannot be used here: {cause}. Leave one of them out.')
+    if asked == "auto" or SAMPLERS[asked].warms_up:
+        return
+    refusal = f"{Option('sampler', asked)} cannot be used here"
+    if LATENT[latent].samples_function:
+        raise InputError(f"{refusal}: {Option('latent', latent)} has a sampler of its own. Leave one of them out.")
+    if tuned:
+        raise InputError(f"{refusal}: it has no warmup or target_accept. Leave one of them out.")
 
 
 def choose_sampler(asked: str, latent: str, tuned: bool, cost: Cost) -> tuple[Sampler, str]:
-    """The sampler asked for, or for "auto" the one that is expected to be quickest, and the reason."""
-    if latent == "mcmc":
-        return JOINT, f'latent="mcmc" {JOINT.description}'
+    """Return the sampler asked for, or for "auto" the one that is expected to be quickest, and the reason."""
+    if LATENT[latent].samples_function:
+        return Joint(), f"{Option('latent', latent)} {Joint.description}"
     if asked != "auto":
         return SAMPLERS[asked], "asked for"
+    suited = [sampler for sampler in SAMPLERS.values() if sampler.warms_up or not tuned]
+    best = min(suited, key=lambda sampler: (cost.parameters > sampler.most_parameters, sampler.seconds(cost)))
     if tuned:
-        return NUTS, "warmup or target_accept was given, and they belong to NUTS"
-    best = min(
-        SAMPLERS.values(), key=lambda sampler: (cost.parameters > sampler.most_parameters, sampler.seconds(cost))
-    )
-    size = f"{cost.parameters} parameter{'s' * (cost.parameters > 1)}"
+        return best, "warmup or target_accept was given, and this sampler has a warm-up"
     milliseconds = float(f"{1e3 * cost.value_seconds:.1g}")
-    return best, f"with {size} and roughly {milliseconds:g} ms a value it should be quickest: it {best.description}"
+    sizes = f"{counted(cost.parameters, 'parameter')} and roughly {milliseconds:g} ms a value"
+    return best, f"with {sizes} it should be quickest: it {best.description}"

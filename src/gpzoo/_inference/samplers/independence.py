@@ -1,4 +1,4 @@
-"""Chains from independent, weighted proposals.
+"""The method that learns a proposal, freezes it, and runs chains through independent, weighted draws from it.
 
 Since no proposal depends on where a chain is, all of them can be evaluated at once: in batches, in threads or on a
 GPU. They are then dealt to the chains. A chain visits its own in turn, stays at each for a time in proportion to its
@@ -6,27 +6,41 @@ weight, and is read at equal intervals. Whatever the proposal, this process has 
 distribution (Malefaki and Iliopoulos 2008). Metropolis–Hastings would stay for a random time of the same mean, and so
 need about twice the proposals. The chains share nothing, and a heavy point shows in one as a run of equal draws, so
 R-hat and ESS keep their meaning. The mean of all the weights is an unbiased estimate of the evidence.
+
+A longer run keeps every proposal of the shorter one, and a corrected proposal learns from the heaviest, so trying again
+does not lose a region that was hard to cover.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from gpzoo._core.parameters import Floats
-from gpzoo._inference.samplers.density import Density, Request, Run, Values
-from gpzoo._inference.samplers.proposal import effective_size, log_sum, normalised
+from gpzoo._inference.samplers.base import LONGEST, Density, Request, Run, Sampler, Values
+from gpzoo._inference.samplers.nuts import Nuts
+from gpzoo._inference.samplers.profiles import with_arms
+from gpzoo._inference.samplers.proposal import Mixture, effective_size, log_sum, normalised
 
 _SPARE = 8
 """Each chain gets proposals for this many more draws than it takes, so that even a very short one has a choice."""
+_UNEVEN = 0.25
+"""With a smaller effective share of the proposals, a better proposal gains more than longer chains do."""
 
-Propose = Callable[[int], tuple[Floats, Floats]]
-"""From a count to that many independent points, and the log density that each one's weight divides by."""
+
+class Proposal(NamedTuple):
+    draw: Callable[[int], tuple[Floats, Floats]]
+    """From a count to that many independent points, and the log density that each one's weight divides by."""
+    tries: int
+    """The points to propose for each draw that is kept."""
+    corrected: "Callable[[Floats], Proposal] | None" = None
+    """From the points proposed so far, the heaviest first, to a proposal that covers them better."""
 
 
-class _Proposals(NamedTuple):
+class _Weighed(NamedTuple):
     """Proposals that have been evaluated, in the order in which they were drawn."""
 
     v: Floats
@@ -34,66 +48,70 @@ class _Proposals(NamedTuple):
     log_weights: Floats
 
 
-class State(NamedTuple):
-    propose: Propose
-    tries: int
-    """The proposals for each draw."""
-    proposals: _Proposals
-    rng: np.random.Generator
-    learnt: Any
-    """Whatever the sampler made its proposal from."""
+class Independence(Sampler):
+    """A subclass gives one way of learning the proposal."""
+
+    gives_evidence = True
+    fallback = Nuts()
+
+    @abstractmethod
+    def learn(self, density: Density, modes: Mixture, request: Request, rng: np.random.Generator) -> Proposal:
+        """Return a proposal for the density. `modes` has a part at each place that is known to matter."""
+
+    def runs(self, density: Density, request: Request) -> Iterator[Run]:
+        rng = np.random.default_rng([request.seed, 2])
+        yield from runs_from(self.learn(density, with_arms(density), request, rng), density, request, rng)
 
 
-def tries_for(efficiency: float, variance: float, most: int) -> int:
-    """How many proposals of this efficiency have a mean weight of this relative variance."""
-    return int(np.clip(math.ceil((1 / max(efficiency, 1e-9) - 1) / variance), 1, most))
+def runs_from(proposal: Proposal, density: Density, request: Request, rng: np.random.Generator) -> Iterator[Run]:
+    """Yield the chains through draws from a proposal, and then longer ones, or those from a corrected proposal."""
+
+    def weighed(draws: int) -> _Weighed:
+        v, log_proposal = proposal.draw(request.chains * draws * proposal.tries)
+        values = density.values(v, careful=True)
+        return _Weighed(v, values, values.log_posterior - log_proposal)
+
+    length = request.draws
+    points = weighed(length + _SPARE)
+    yield _chains_through(points, request.chains, length, rng)
+    while True:
+        is_longest = length >= LONGEST * request.draws
+        if proposal.corrected and (is_longest or effective_size(points.log_weights) < _UNEVEN * len(points.v)):
+            proposal = proposal.corrected(points.v[np.argsort(-points.log_weights)])
+            points, remedy = weighed(length + _SPARE), "the chains were run again with a better proposal"
+        elif not is_longest:
+            points = jax.tree.map(lambda *parts: np.concatenate(parts), points, weighed(length))
+            length *= 2
+            remedy = f"each chain was run to {length} draws"
+        else:
+            return
+        yield _chains_through(points, request.chains, length, rng)._replace(remedy=remedy)
 
 
-def _weighed(density: Density, propose: Propose, count: int) -> _Proposals:
-    v, log_proposal = propose(count)
-    values = density.values(v, careful=True)
-    return _Proposals(v, values, values.log_posterior - log_proposal)
-
-
-def run_chains(
-    density: Density, request: Request, propose: Propose, tries: int, rng: np.random.Generator, learnt: Any
-) -> Run:
-    """Draw and evaluate all the proposals that the chains need, and run the chains through them."""
-    proposals = _weighed(density, propose, request.chains * (request.draws + _SPARE) * tries)
-    return _as_run(State(propose, tries, proposals, rng, learnt), request)
-
-
-def lengthened(density: Density, request: Request, run: Run, even: float) -> tuple[Run, str] | None:
-    """The chains at twice their length, if groups of `tries` proposals have an effective share of `even` or more."""
-    state, length = run.state, run.draws["v"].shape[1]
-    heights = log_sum(state.proposals.log_weights.reshape(-1, state.tries).T)
-    if effective_size(heights) < even * len(heights) or length >= 4 * request.draws:
-        return None
-    more = _weighed(density, state.propose, request.chains * length * state.tries)
-    joined = jax.tree.map(lambda *parts: np.concatenate(parts), state.proposals, more)
-    return _as_run(state._replace(proposals=joined), request), f"each chain was run to {2 * length} draws"
-
-
-def _as_run(state: State, request: Request) -> Run:
+def _chains_through(points: _Weighed, chains: int, length: int, rng: np.random.Generator) -> Run:
     """Run the chains through the proposals, which are dealt to them in turn."""
-    _, tries, proposals, rng, _ = state
-    dealt = np.arange(len(proposals.v)).reshape(-1, request.chains).T
-    length = dealt.shape[1] // tries - _SPARE
-    stays, kept = np.empty(dealt.size), np.empty((request.chains, length), int)
-    for chain, rows in enumerate(dealt):
-        stays[rows] = length * normalised(np.maximum(proposals.log_weights[rows], -1e300))
+    stays = np.empty(len(points.v))
+    kept = np.empty((chains, length), int)
+    for chain in range(chains):
+        rows = np.arange(chain, len(points.v), chains)
+        stays[rows] = length * normalised(np.maximum(points.log_weights[rows], -1e300))
         readings = np.arange(length) + rng.random()
         kept[chain] = rows[np.searchsorted(stays[rows].cumsum()[:-1], readings, side="right")]
     draws = {
-        "v": proposals.v[kept],
-        "lp": proposals.values.log_posterior[kept],
+        "v": points.v[kept],
+        "lp": points.values.log_posterior[kept],
         "acceptance_rate": 1 / np.maximum(stays[kept], 1),  # The share of the readings at a point that precede a move.
     }
-    details = {name: part[kept] for name, part in proposals.values.details.items()}
-    return Run(draws, state, proposals.log_weights, details)
+    details = {name: part[kept] for name, part in points.values.details.items()}
+    return Run(draws, log_weights=points.log_weights, details=details)
+
+
+def tries_for(efficiency: float, variance: float, most: int) -> int:
+    """Return how many proposals of this efficiency have a mean weight of this relative variance."""
+    return int(np.clip(math.ceil((1 / max(efficiency, 1e-9) - 1) / variance), 1, most))
 
 
 def log_evidence(log_weights: Floats) -> tuple[float, float]:
-    """The log of the mean weight, and its Monte Carlo standard error."""
+    """Return the log of the mean weight, and its Monte Carlo standard error."""
     spread = np.sqrt(max((normalised(log_weights) ** 2).sum() - 1 / len(log_weights), 0.0))
     return float(log_sum(log_weights) - np.log(len(log_weights))), float(spread)

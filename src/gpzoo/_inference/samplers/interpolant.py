@@ -30,8 +30,9 @@ class Design(NamedTuple):
 
 def _laplace(modes: Mixture, v: Floats) -> tuple[Floats, Floats]:
     """The fall of the modes' Gaussian mixture from its peak, and each mode's share of the density at each point."""
-    logs = (modes.log_heights() - log_sum(modes.log_heights()))[:, None] - modes.squares(v) / 2
-    return -(total := log_sum(logs)), np.exp(logs - total)
+    logs = modes.log_normals(v) - log_sum(modes.log_heights())
+    total = log_sum(logs)
+    return -total, np.exp(logs - total)
 
 
 class Interpolant(NamedTuple):
@@ -48,15 +49,14 @@ class Interpolant(NamedTuple):
     def log_density(self, v: Floats) -> Floats:
         fitted = np.concatenate([self._fitted(v[i : i + _BLOCK] @ self.scaling) for i in range(0, len(v), _BLOCK)])
         size = v.shape[1]
-        return np.asarray(
-            self.top - size * np.expm1(np.log1p(_laplace(self.modes, v)[0] / size) + fitted.clip(self.least, 50))
-        )
+        tamed = np.log1p(_laplace(self.modes, v)[0] / size) + fitted.clip(self.least, 50)
+        return np.asarray(self.top - size * np.expm1(tamed))
 
     def _fitted(self, z: Floats) -> Floats:
-        r, a, b = cdist(z, self.z), self.coefficients[:, 0], self.coefficients[:, 1:]
-        decay = np.exp(-r)
+        a, b = self.coefficients[:, 0], self.coefficients[:, 1:]
+        r = cdist(z, self.z)
         along = z @ b.T - (self.z * b).sum(1)
-        return np.asarray((decay * (r * r * a + (1 + r) * (3 * a + along))).sum(1) / 3)
+        return np.asarray((np.exp(-r) * (r * r * a + (1 + r) * (3 * a + along))).sum(1) / 3)
 
 
 def interpolate(design: Design, modes: Mixture, root: Floats) -> Interpolant:
@@ -64,11 +64,14 @@ def interpolate(design: Design, modes: Mixture, root: Floats) -> Interpolant:
     size = design.v.shape[1]
     # A point at the foot of a cliff says only that the density is low there, which is worth knowing.
     floor = design.values.max() - 100 * size
-    v, values = design.v, np.maximum(design.values, floor)
+    values = np.maximum(design.values, floor)
     gradients = np.where((design.values > floor)[:, None], design.gradients, 0.0)
     scaling = np.linalg.inv(root).T * np.sqrt(5 / size) / _LENGTHSCALE
-    z, fall, (guess, shares) = v @ scaling, values.max() - values, _laplace(modes, v)
-    pulls = np.einsum("ki,kij,kjl->il", shares, v - modes.centres[:, None], np.linalg.inv(modes.roots @ modes.roots.mT))
+    z = design.v @ scaling
+    fall = values.max() - values
+    guess, shares = _laplace(modes, design.v)
+    precisions = np.linalg.inv(modes.roots @ modes.roots.mT)
+    pulls = np.einsum("ki,kij,kjl->il", shares, design.v - modes.centres[:, None], precisions)
     residuals = np.log1p(fall / size) - np.log1p(guess / size)
     slopes = (-gradients / (size + fall)[:, None] - pulls / (size + guess)[:, None]) @ np.linalg.inv(scaling).T
     factor = scipy.linalg.cho_factor(_gram(z).T, lower=True, overwrite_a=True, check_finite=False)

@@ -13,27 +13,30 @@ The sites follow θ: EP's cavities are extrapolated linearly from the nearest mo
 Any fixed rule for the sites leaves the target exact; a good one only makes the chain faster.
 """
 
-import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpzoo._core.parameters import bind
+from gpzoo._core.parameters import Floats, bind
+from gpzoo._core.types import AnyArray, PyTree
 from gpzoo._inference.latent.base import Sites
 from gpzoo._inference.latent.whitening import Whitened, whiten
 from gpzoo._inference.problem import Problem, log_prior
-from gpzoo._inference.samplers import chains
-from gpzoo._inference.samplers.chains import Chain, Ensemble, Geometry, StepSize
-from gpzoo._inference.samplers.density import Cost, Draws, Request, Run, Sampler
-from gpzoo._inference.samplers.proposal import Mixture, normalised
+from gpzoo._inference.samplers.base import Cost, Density, Draws
+from gpzoo._inference.samplers.chains import Chain, Geometry, Markov, StepSize, dispersed_start
+from gpzoo._inference.samplers.proposal import DEGREES, Mixture, normalised
 from gpzoo._model.coordinates import Space
 from gpzoo._runtime.compiling import compiled
 
-_DF = 6.0
+if TYPE_CHECKING:
+    from gpzoo._inference.optimise import Optimum
+    from gpzoo._inference.target import Target
+
 _WIDER = 1.1
 """Than the posterior, for θ's proposal: a chain sticks wherever the proposal is thinner than the target."""
 _MOST_LEAPS = 40
@@ -50,57 +53,63 @@ _MAY_JUMP = np.array([False, True, False])
 _MOST_MODES = 12
 
 
-class _Guide(NamedTuple):
-    """Two arrays that determine the sites, as linear functions of v near each mode. The modes are the first axis."""
+_Remainder: TypeAlias = Callable[[Array], Array]
 
-    mode: Any
-    whiten: Any
-    level: Any
-    slopes: Any
+
+class _Outline(NamedTuple):
+    """The mean and the log variance that determine each row's site, as linear functions of v near a mode."""
+
+    mode: Floats
+    whiten: Floats
+    level: tuple[Floats, ...]
+    slopes: tuple[Floats, ...]
+
+
+class _Fixed(NamedTuple):
+    problem: Problem
+    space: Space
+    outlines: PyTree
+    """An `_Outline` for each mode, stacked along a first axis."""
 
 
 class _State(NamedTuple):
-    v: Any
-    z: Any
-    log_prior: Any
+    v: Array
+    z: Array
+    log_prior: Array
     frame: Whitened
 
 
 class _Noise(NamedTuple):
     """The random numbers of one iteration. NumPy makes them, which saves compiling a generator."""
 
-    momentum: Any
-    length: Any
-    reach: Any
-    proposal: Any
-    gamma: Any
-    thresholds: Any
-    choices: Any
+    momentum: AnyArray
+    length: AnyArray
+    reach: AnyArray
+    proposal: AnyArray
+    gamma: AnyArray
+    thresholds: AnyArray
+    choices: AnyArray
     """Gumbel numbers that choose the part of the mixture to leave, and the one to enter."""
-    may_jump: Any
+    may_jump: AnyArray
 
 
-_Fixed = tuple[Problem, Space, _Guide]
-
-
-def _summarise(problem: Problem, theta: Array, sites: Sites) -> tuple[Array, Array]:
-    method = problem.at(problem.layout.values(theta))
-    mean, variance = method.outline(sites)
+def _outline_at(problem: Problem, theta: Array, sites: Sites) -> tuple[Array, Array]:
+    mean, variance = problem.at(problem.layout.values(theta)).outline(sites)
     return mean, jnp.log(variance)
 
 
 def _place(fixed: _Fixed, v: Array, z: Array) -> _State:
-    problem, space, guides = fixed
-    nearest = (jnp.einsum("kij,kj->ki", guides.whiten, v - guides.mode) ** 2).sum(1).argmin()
-    guide = jax.tree.map(lambda part: part[nearest], guides)
+    problem, space, outlines = fixed
+    nearest = (jnp.einsum("kij,kj->ki", outlines.whiten, v - outlines.mode) ** 2).sum(1).argmin()
+    outline = jax.tree.map(lambda part: part[nearest], outlines)
     theta, prior = log_prior(problem, space, v)
     method = problem.at(problem.layout.values(theta))
-    offset = jnp.clip(guide.whiten @ (v - guide.mode), -4, 4)
-    mean, log_variance = jax.tree.map(lambda a, b: a + jnp.tensordot(offset, b, 1), guide.level, guide.slopes)
+    offset = jnp.clip(outline.whiten @ (v - outline.mode), -4, 4)
+    mean, log_variance = jax.tree.map(lambda a, b: a + jnp.tensordot(offset, b, 1), outline.level, outline.slopes)
     return _State(v, z, prior, whiten(method, method.from_outline(mean, jnp.exp(log_variance))))
 
 
-def _remainder(fixed: _Fixed, state: _State) -> Any:
+def _remainder(fixed: _Fixed, state: _State) -> _Remainder:
     problem, space, _ = fixed
     likelihood = bind(problem.likelihood, problem.layout.values(space.constrain(state.v)[0]))
     return lambda z: state.frame.remainder(likelihood, problem.rows, z)
@@ -115,7 +124,7 @@ def _probability(log_ratio: Array) -> Array:
     return jnp.nan_to_num(jnp.exp(jnp.minimum(log_ratio, 0.0)))
 
 
-def _glide(start: Any, end: Any, z: Array, p: Array, angle: Array, leaps: Array) -> tuple[Array, Array]:
+def _glide(start: _Remainder, end: _Remainder, z: Array, p: Array, angle: Array, leaps: Array) -> tuple[Array, Array]:
     """Hamiltonian dynamics while the remainder fades from `start` to `end`: the new z, and the fall in energy.
 
     The schedule is symmetric and each step keeps volume, so the reverse move undoes this one.
@@ -125,7 +134,8 @@ def _glide(start: Any, end: Any, z: Array, p: Array, angle: Array, leaps: Array)
         return z * jnp.cos(angle / 2) + p * jnp.sin(angle / 2), p * jnp.cos(angle / 2) - z * jnp.sin(angle / 2)
 
     def leap(index: Array, phase: tuple[Array, Array]) -> tuple[Array, Array]:
-        (z, p), share = rotate(*phase), (index + 0.5) / leaps
+        z, p = rotate(*phase)
+        share = (index + 0.5) / leaps
         force = jax.grad(start if start is end else lambda z: (1 - share) * start(z) + share * end(z))(z)
         return rotate(z, p + angle * force)
 
@@ -159,14 +169,16 @@ def _move_theta(fixed: _Fixed, state: _State, proposal: Mixture, sizes: Array, n
         return jnp.asarray(jnp.linalg.solve(roots, (v - centres)[..., None])[..., 0])
 
     def log_parts(v: Array) -> Array:
-        falls = (_DF + v.size) / 2 * jnp.log1p((whitened(v) ** 2).sum(1) / _DF)
+        falls = (DEGREES + v.size) / 2 * jnp.log1p((whitened(v) ** 2).sum(1) / DEGREES)
         return jnp.asarray(log_shares - jnp.linalg.slogdet(roots)[1] - falls)
 
     here = (log_parts(state.v) + noise.choices[0]).argmax()
     there = jnp.where(noise.may_jump, (log_shares + noise.choices[1]).argmax(), here)
-    w, size, angle = whitened(state.v)[here], sizes[1] * noise.reach, sizes[0] / 2
-    new = jnp.sqrt(1 - size**2) * w + size * jnp.sqrt((_DF + w @ w) / (2 * noise.gamma)) * noise.proposal
+    w = whitened(state.v)[here]
+    size = sizes[1] * noise.reach
+    new = jnp.sqrt(1 - size**2) * w + size * jnp.sqrt((DEGREES + w @ w) / (2 * noise.gamma)) * noise.proposal
     moved = _place(fixed, centres[there] + roots[there] @ new, state.z)
+    angle = sizes[0] / 2
     ends = _remainder(fixed, state), _remainder(fixed, moved)
     z, gain = _glide(*ends, state.z, noise.momentum[1], angle, _leaps(_GLIDE, angle))
     gain += jax.nn.logsumexp(log_parts(state.v)) - jax.nn.logsumexp(log_parts(moved.v))
@@ -174,7 +186,7 @@ def _move_theta(fixed: _Fixed, state: _State, proposal: Mixture, sizes: Array, n
     return jax.lax.cond(noise.thresholds[1] < chance, lambda: moved._replace(z=z), lambda: state), chance
 
 
-def _iterate(fixed: _Fixed, state: _State, proposal: Mixture, sizes: Array, noises: _Noise) -> tuple[_State, Any]:
+def _iterate(fixed: _Fixed, state: _State, proposal: Mixture, sizes: Array, noises: _Noise) -> tuple[_State, PyTree]:
     def once(state: _State, noise: _Noise) -> tuple[_State, Array]:
         theta_chance = jnp.ones(())
         if noise.proposal.size:
@@ -184,7 +196,7 @@ def _iterate(fixed: _Fixed, state: _State, proposal: Mixture, sizes: Array, nois
 
     state, chances = jax.lax.scan(once, state, noises)
     lp = _log_marginal(state) + _remainder(fixed, state)(state.z) - (state.z**2).sum() / 2
-    return state, (state.frame.function(fixed[0].likelihood, state.z), lp, chances.mean(0))
+    return state, (state.frame.function(fixed.problem.likelihood, state.z), lp, chances.mean(0))
 
 
 def _calls_a_draw(free: int, acceptance: float, step: float) -> int:
@@ -193,84 +205,94 @@ def _calls_a_draw(free: int, acceptance: float, step: float) -> int:
     return min(math.ceil((1 + 0.1 * free) / (_TOGETHER * forgotten + 1e-9)), 1 + free)
 
 
-def _transition(
-    iterate: Any,
-    modes: Mixture,
-    free: int,
-    rows: int,
-    chain: Chain,
-    geometry: Geometry,
-    target: float | None,
-    most: int,
-) -> tuple[Chain, Draws]:
-    """One draw. `free` counts the hyperparameters that move, and a chain's place holds their mean acceptance rate."""
-    (state, acceptance), (for_function, for_theta), rng = chain
-    proposal = _proposal(geometry, modes)
-    for _ in range(_calls_a_draw(free, acceptance, for_theta.value(False))):
-        noises = _Noise(
-            rng.standard_normal((_TOGETHER, 2, *state.z.shape)),
-            rng.uniform(0.5, 1.3, _TOGETHER),
+class _Chain:
+    """`free` counts the hyperparameters that move, and `rows` the function's values."""
+
+    def __init__(
+        self,
+        iterate: Callable[..., PyTree],
+        modes: Mixture,
+        free: int,
+        rows: int,
+        state: _State,
+        rng: np.random.Generator,
+    ) -> None:
+        self.step_sizes: tuple[StepSize, ...] = (StepSize(0.3, np.pi / 2), StepSize(0.9, 1.0))
+        self._iterate, self._modes, self._free, self._rows = iterate, modes, free, rows
+        self._state, self._rng = state, rng
+        self._theta_acceptance = 0.5
+
+    def _noises(self) -> _Noise:
+        return _Noise(
+            self._rng.standard_normal((_TOGETHER, 2, *self._state.z.shape)),
+            self._rng.uniform(0.5, 1.3, _TOGETHER),
             _REACHES,
-            rng.standard_normal((_TOGETHER, free)),
-            rng.gamma((_DF + free) / 2, size=_TOGETHER),
-            rng.random((_TOGETHER, 2)),
-            rng.gumbel(size=(_TOGETHER, 2, len(modes.shares))),
+            self._rng.standard_normal((_TOGETHER, self._free)),
+            self._rng.gamma((DEGREES + self._free) / 2, size=_TOGETHER),
+            self._rng.random((_TOGETHER, 2)),
+            self._rng.gumbel(size=(_TOGETHER, 2, len(self._modes.shares))),
             _MAY_JUMP,
         )
-        sizes = np.array([size.value(target is not None) for size in (for_function, for_theta)])
-        state, (f, lp, chances) = iterate(state, proposal, sizes, noises)
-        if target is not None:
-            for_function = for_function.adapted(chances[0], target)
-            for_theta = for_theta.adapted(chances[1], _THETA_ACCEPTANCE)
-            acceptance += 0.05 * (chances[1] - acceptance)
-    draw = {
-        "v": state.v,
-        "f": f[:rows],
-        "lp": lp,
-        "jitter": state.frame.jitter,
-        "acceptance_rate": chances[0],
-        "hyper_acceptance_rate": chances[1],
-        "step_size": sizes[0],
-    }
-    moved = Chain((state, acceptance), (for_function, for_theta), rng)
-    return moved, {name: np.asarray(value)[None] for name, value in draw.items()}
+
+    def advance(self, geometry: Geometry, target_accept: float | None, most: int) -> Draws:
+        for_function, for_theta = self.step_sizes
+        proposal = _proposal(geometry, self._modes)
+        for _ in range(_calls_a_draw(self._free, self._theta_acceptance, for_theta.value(adapting=False))):
+            sizes = np.array([size.value(adapting=target_accept is not None) for size in self.step_sizes])
+            self._state, (f, lp, chances) = self._iterate(self._state, proposal, sizes, self._noises())
+            if target_accept is not None:
+                for_function.adapt(chances[0], target_accept)
+                for_theta.adapt(chances[1], _THETA_ACCEPTANCE)
+                self._theta_acceptance += 0.05 * (chances[1] - self._theta_acceptance)
+        draw = {
+            "v": self._state.v,
+            "f": f[: self._rows],
+            "lp": lp,
+            "jitter": self._state.frame.jitter,
+            "acceptance_rate": chances[0],
+            "hyper_acceptance_rate": chances[1],
+            "step_size": sizes[0],
+        }
+        return {name: np.asarray(value)[None] for name, value in draw.items()}
 
 
-def _guide(target: Any, mode: Any, free: int) -> _Guide:
-    summarise, centre, root = compiled(_summarise, target.setup.problem), mode.v, mode.root()
-    level = summarise(target.space.constrain(centre)[0], mode.inference.sites)
+def _outline(target: "Target", mode: "Optimum", free: int) -> _Outline:
+    """Return the outline at a mode, with slopes from its values a standard deviation away along each axis."""
+    call = compiled(_outline_at, target.setup.problem)
+    root = mode.root()
+    level = call(target.space.constrain(mode.v)[0], mode.inference.sites)
 
-    def summary(v: Any) -> Any:
+    def at(v: Floats) -> PyTree:
         sites = target.sites_at(v)
-        return level if sites is None else summarise(target.space.constrain(v)[0], sites)
+        return level if sites is None else call(target.space.constrain(v)[0], sites)
 
-    slopes = [np.zeros((len(root), *part.shape)) for part in level]
+    slopes = tuple(np.zeros((len(root), *part.shape)) for part in level)
     for axis in range(free):
-        for slope, high, low in zip(slopes, *(summary(centre + side * root[:, axis]) for side in (1, -1)), strict=True):
+        for slope, high, low in zip(slopes, at(mode.v + root[:, axis]), at(mode.v - root[:, axis]), strict=True):
             slope[axis] = (high - low) / 2
-    return _Guide(centre, np.linalg.inv(root), level, tuple(slopes))
+    return _Outline(mode.v, np.asarray(np.linalg.inv(root), float), level, slopes)
 
 
-def _sample(target: Any, request: Request) -> Run:
-    """Unlike the other samplers, this one works on the function too, so its `target` is a GP's and no other density."""
-    setup, modes = target.setup, Mixture(*(part[:_MOST_MODES] for part in target.modes))
-    free = setup.layout.size if target.space.jacobian_weight else 0
-    guides = [_guide(target, mode, free) for mode in target.optima[:_MOST_MODES]]
-    fixed = (setup.problem, target.space, jax.tree.map(lambda *parts: np.stack(parts), *guides))
-    place, started = compiled(_place, fixed), []
-    for index, rng in enumerate(chains.generators(request)):
-        v = chains.dispersed_start(target, index, rng) if free else modes.centres[0]
-        state = place(v, 0.5 * rng.standard_normal(setup.start.mean.shape))
-        started.append(Chain((state, 0.5), (StepSize.of(0.3, np.pi / 2), StepSize.of(0.9, 1.0)), rng))
-    moves = functools.partial(_transition, compiled(_iterate, fixed), modes, free, setup.n)
-    geometry = Geometry(modes.centres[0], modes.roots[0])
-    ensemble = Ensemble(moves, tuple(started), geometry, request.target_accept, proposes=free > 0)
-    return chains.advance(chains.warm_up(ensemble, request, request.warmup, modes), request, request.draws)
+class Joint(Markov):
+    name = "joint"
+    description = "draws the function with the hyperparameters"
+    proposes = True
 
+    def seconds(self, cost: Cost) -> float:
+        # A move of θ costs about two of the solver's gradients, and so a quarter of one of EP's.
+        return 5 + 2000 * (1 + 0.3 * cost.parameters) * (cost.gradient_seconds + 1e-3)
 
-def _seconds(cost: Cost) -> float:
-    # A move of θ costs about two of the solver's gradients, and so a quarter of one of EP's.
-    return 5 + 2000 * (1 + 0.3 * cost.parameters) * (cost.gradient_seconds + 1e-3)
-
-
-JOINT = Sampler("joint", _seconds, _sample, chains.run_longer, "draws the function with the hyperparameters")
+    def start(self, density: Density, geometry: Geometry, rngs: list[np.random.Generator]) -> list[Chain]:
+        target = cast("Target", density)  # It works on the function too, so only a GP's own density will do.
+        setup = target.setup
+        modes = Mixture(*(part[:_MOST_MODES] for part in target.modes))
+        free = setup.layout.size if setup.samples_hyperparameters else 0
+        outlines = [_outline(target, mode, free) for mode in target.optima[:_MOST_MODES]]
+        fixed = _Fixed(setup.problem, target.space, jax.tree.map(lambda *parts: np.stack(parts), *outlines))
+        place, iterate = compiled(_place, fixed), compiled(_iterate, fixed)
+        chains: list[Chain] = []
+        for index, rng in enumerate(rngs):
+            v = dispersed_start(target, index, rng) if free else modes.centres[0]
+            state = place(v, 0.5 * rng.standard_normal(setup.start.mean.shape))
+            chains.append(_Chain(iterate, modes, free, setup.n, state, rng))
+        return chains

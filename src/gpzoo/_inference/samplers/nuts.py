@@ -1,22 +1,24 @@
 """NUTS on the hyperparameters, with the function integrated out.
 
-Chains start around the modes, with the Hessian there as their metric, so warm-up is short. A short run of transitions
-is the unit of compiled code, so no number of draws or chains compiles it again.
+Chains start around the modes, with the Hessian there as their metric, so warm-up is short. Where there are several
+modes, independence moves carry the chains between them. A short run of transitions is the unit of compiled code, so no
+number of draws or chains compiles it again.
 """
 
-import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.stages import Lowered
 
 from gpzoo._core.parameters import Floats
-from gpzoo._inference.samplers import chains
-from gpzoo._inference.samplers.chains import Chain, Ensemble, Geometry, StepSize
-from gpzoo._inference.samplers.density import Cost, Density, Draws, Request, Run, Sampler
-from gpzoo._inference.samplers.proposal import Mixture, around
-from gpzoo._inference.samplers.trajectory import Phase, random_numbers, transition
+from gpzoo._core.types import AnyArray, PyTree
+from gpzoo._inference.samplers.base import Cost, Density, Draws
+from gpzoo._inference.samplers.chains import Chain, Geometry, Markov, StepSize, dispersed_start
+from gpzoo._inference.samplers.proposal import Mixture
+from gpzoo._inference.samplers.trajectory import UNIFORMS, Phase, transition
 from gpzoo._runtime.compiling import compiled, lowered, scan_first
 
 _BEND = 2.0
@@ -24,14 +26,16 @@ _BEND = 2.0
 _MOST_TOGETHER = 16
 _CALL_SECONDS = 0.2
 """Draws share a call for about this long, so that the progress bar and Ctrl-C still answer. The draws are the same."""
+_JUMPS = 3
+"""The independence moves before each trajectory."""
 
 
 class _Point(NamedTuple):
     """A position with the potential and its gradient there, either in v or in a chart's coordinates."""
 
-    position: Any
-    value: Any
-    gradient: Any
+    position: AnyArray
+    value: AnyArray
+    gradient: AnyArray
 
 
 class _Chart(NamedTuple):
@@ -41,9 +45,9 @@ class _Chart(NamedTuple):
     the bulk often has only its prior in a tail, which steps of the bulk's size would take thousands of draws to cross.
     """
 
-    centre: Any
-    bend: Any
-    root: Any
+    centre: Floats
+    bend: Floats
+    root: Floats
 
     @classmethod
     def of(cls, geometry: Geometry, modes: Mixture) -> "_Chart":
@@ -51,16 +55,17 @@ class _Chart(NamedTuple):
         furthest = np.abs(modes.centres - geometry.centre).max(0)
         return cls(geometry.centre, np.maximum(_BEND * np.linalg.norm(geometry.root, axis=1), furthest), geometry.root)
 
-    def place(self, z: Any) -> tuple[Any, Any, Any]:
+    def place(self, z: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
         """v, the log Jacobian, and the argument of sinh, for NumPy or JAX arrays with any leading axes."""
         xp = z.__array_namespace__()
         # Not a matrix product, whose rounding depends on the number of rows.
         angle = (self.root * z[..., None, :]).sum(-1) / self.bend
         return self.centre + self.bend * xp.sinh(angle), xp.log(xp.cosh(angle)).sum(-1), angle
 
-    def charted(self, z: Any, value: Any, gradient: Any) -> _Point:
+    def charted(self, z: AnyArray, value: AnyArray, gradient: AnyArray) -> _Point:
         """The point at z, given the potential and its gradient in v."""
-        xp, (_, jacobian, angle) = z.__array_namespace__(), self.place(z)
+        xp = z.__array_namespace__()
+        _, jacobian, angle = self.place(z)
         return _Point(z, value - jacobian, (gradient * xp.cosh(angle) - xp.tanh(angle) / self.bend) @ self.root)
 
     def enter(self, v: Floats, value: float, gradient: Floats) -> _Point:
@@ -74,7 +79,7 @@ class _Chart(NamedTuple):
 
 
 def _transitions(
-    density: Any, point: _Point, chart: _Chart, size: Array, count: Array, noises: Array
+    density: PyTree, point: _Point, chart: _Chart, size: Array, count: Array, noises: Array
 ) -> tuple[_Point, Array]:
     """The last point, and a row for each draw: the statistics, the energy, the potential and the position."""
     width = point.position.size
@@ -91,103 +96,75 @@ def _transitions(
     return scan_first(count, draw, point, noises)
 
 
-class _Place(NamedTuple):
-    point: _Point
-    chart: _Chart
-    geometry: Geometry
-    """The one that the chart was made from."""
-
-
-def _jump(density: Density, jumps: Mixture, place: _Place, rng: np.random.Generator) -> _Place:
-    """An independence move, which carries a chain between modes, or along an arm, that a trajectory would not cross."""
-    v, jacobian, _ = place.chart.place(place.point.position)
-    new = jumps.draw(rng, 1)
-    (there,), (gradient,) = density.gradients(new)
-    gain = there + place.point.value + jacobian + jumps.log_density(v[None])[0] - jumps.log_density(new)[0]
-    return place._replace(point=place.chart.enter(new[0], -there, -gradient)) if -rng.exponential() < gain else place
-
-
-def _transition(
-    density: Density,
-    call: Any,
-    jumps: Mixture | None,
-    chain: Chain,
-    geometry: Geometry,
-    target: float | None,
-    most: int,
-) -> tuple[Chain, Draws]:
-    place, (step_size,), rng = chain
-    if geometry is not place.geometry:
-        chart = _Chart.of(geometry, density.modes)
-        place = _Place(chart.enter(*place.chart.leave(place.point)), chart, geometry)
-    together = int(np.clip(_CALL_SECONDS / (10 * density.cost.gradient_seconds), 1, _MOST_TOGETHER))
-    count, width = min(together, most) if jumps is None and target is None else 1, place.point.position.size
-    if jumps is not None:
-        for _ in range(3):
-            place = _jump(density, jumps, place, rng)
-    size = step_size.value(target is not None)
-    noises = [np.append(rng.standard_normal(width), random_numbers(rng)) for _ in range(count)]
-    noises += noises[-1:] * (_MOST_TOGETHER - count)
-    point, rows = call(place.point, place.chart, size, count, np.array(noises))
-    acceptance, diverging, depth, steps, energy, value = rows[:count, :-width].T
-    v, jacobian, _ = place.chart.place(rows[:count, -width:])
-    if target is not None:
-        step_size = step_size.adapted(acceptance[0], target)
-    return Chain(place._replace(point=point), (step_size,), rng), {
-        "v": v,
-        "lp": -(value + jacobian),
-        "acceptance_rate": acceptance,
-        "diverging": diverging.astype(bool),
-        "energy": energy,
-        "tree_depth": depth.astype(int),
-        "n_steps": steps.astype(int),
-        "step_size": np.full(count, size),
-    }
-
-
-def _transition_with(density: Density, jumps: Mixture | None) -> chains.Transition:
-    return functools.partial(_transition, density, compiled(_transitions, density.traced), jumps)
-
-
-def _sample(density: Density, request: Request) -> Run:
-    modes, started = density.modes, []
-    geometry = Geometry(modes.centres[0], modes.roots[0])
-    chart = _Chart.of(geometry, modes)
-    for index, rng in enumerate(chains.generators(request)):
-        v = chains.dispersed_start(density, index, rng)
+class _Chain:
+    def __init__(
+        self, density: Density, call: Callable[..., PyTree], geometry: Geometry, v: Floats, rng: np.random.Generator
+    ) -> None:
+        self.step_sizes: tuple[StepSize, ...] = (StepSize(0.5, 3.0),)
+        self._density, self._call, self._geometry, self._rng = density, call, geometry, rng
+        self._chart = _Chart.of(geometry, density.modes)
         (value,), (gradient,) = density.gradients(v[None])
-        started.append(Chain(_Place(chart.enter(v, -value, -gradient), chart, geometry), (StepSize.of(0.5, 3.0),), rng))
-    moves = _transition_with(density, modes if len(modes.shares) > 1 else None)
-    ensemble = Ensemble(moves, tuple(started), geometry, request.target_accept)
-    return chains.advance(chains.warm_up(ensemble, request, request.warmup, modes), request, request.draws)
+        self._point = self._chart.enter(v, -value, -gradient)
+
+    def _jump(self) -> None:
+        """Make an independence move, which may carry the chain to a mode that no trajectory would reach."""
+        modes = self._density.modes
+        v, jacobian, _ = self._chart.place(self._point.position)
+        new = modes.draw(self._rng, 1)
+        (there,), (gradient,) = self._density.gradients(new)
+        gain = there + self._point.value + jacobian + modes.log_density(v[None])[0] - modes.log_density(new)[0]
+        if -self._rng.exponential() < gain:
+            self._point = self._chart.enter(new[0], -there, -gradient)
+
+    def advance(self, geometry: Geometry, target_accept: float | None, most: int) -> Draws:
+        if geometry is not self._geometry:
+            uncharted = self._chart.leave(self._point)
+            self._geometry = geometry
+            self._chart = _Chart.of(geometry, self._density.modes)
+            self._point = self._chart.enter(*uncharted)
+        count = 1
+        if len(self._density.modes.shares) > 1:
+            for _ in range(_JUMPS):
+                self._jump()
+        elif target_accept is None:
+            count = int(
+                np.clip(_CALL_SECONDS / (10 * self._density.cost.gradient_seconds), 1, min(_MOST_TOGETHER, most))
+            )
+        width = self._point.position.size
+        noises = np.zeros((_MOST_TOGETHER, width + UNIFORMS))
+        for noise in noises[:count]:
+            noise[:width] = self._rng.standard_normal(width)
+            noise[width:] = self._rng.random(UNIFORMS)
+        size = self.step_sizes[0].value(adapting=target_accept is not None)
+        self._point, rows = self._call(self._point, self._chart, size, count, noises)
+        acceptance, diverging, depth, steps, energy, value = rows[:count, :-width].T
+        v, jacobian, _ = self._chart.place(rows[:count, -width:])
+        if target_accept is not None:
+            self.step_sizes[0].adapt(acceptance[0], target_accept)
+        return {
+            "v": v,
+            "lp": -(value + jacobian),
+            "acceptance_rate": acceptance,
+            "diverging": diverging.astype(bool),
+            "energy": energy,
+            "tree_depth": depth.astype(int),
+            "n_steps": steps.astype(int),
+            "step_size": np.full(count, size),
+        }
 
 
-def _mend(density: Density, request: Request, run: Run, failed: set[str]) -> tuple[Run, str] | None:
-    ensemble, v = run.state, run.draws["v"]
-    if "divergences" in failed and ensemble.target_accept < 0.99:
-        ensemble = ensemble._replace(target_accept=0.95 if ensemble.target_accept < 0.95 else 0.99)
-        ensemble = chains.warm_up(ensemble, request, max(request.warmup // 2, 50), density.modes)
-        return chains.advance(
-            ensemble, request, v.shape[1]
-        ), f"the chains were run again with target_accept={ensemble.target_accept}"
-    if not failed & {"R-hat", "bulk ESS", "tail ESS"}:
-        return None
-    # Jumps to where any chain has been let the others share the outlying regions that it found.
-    jumps = around(np.concatenate(v), density.modes, np.random.default_rng([request.seed, 4]))
-    run = run._replace(state=ensemble._replace(transition=_transition_with(density, jumps)))
-    return chains.run_longer(density, request, run, failed)
+class Nuts(Markov):
+    name = "nuts"
+    description = "follows the gradient, which suits many parameters"
 
+    def seconds(self, cost: Cost) -> float:
+        return float(2 + 6500 * np.sqrt(cost.parameters) * (cost.gradient_seconds + 1e-5))
 
-def _lower(traced: Any, size: int) -> Any:
-    zeros = np.zeros(size)
-    noises = np.zeros((_MOST_TOGETHER, size + random_numbers(np.random.default_rng(0)).size))
-    return lowered(
-        _transitions, traced, _Point(zeros, np.float64(0), zeros), _Chart(zeros, zeros, np.eye(size)), 0.0, 0, noises
-    )
+    def start(self, density: Density, geometry: Geometry, rngs: list[np.random.Generator]) -> list[Chain]:
+        call = compiled(_transitions, density.traced)
+        return [_Chain(density, call, geometry, dispersed_start(density, i, rng), rng) for i, rng in enumerate(rngs)]
 
-
-def _seconds(cost: Cost) -> float:
-    return float(2 + 6500 * np.sqrt(cost.parameters) * (cost.gradient_seconds + 1e-5))
-
-
-NUTS = Sampler("nuts", _seconds, _sample, _mend, "follows the gradient, which suits many parameters", lower=_lower)
+    def programs(self, traced: PyTree, size: int) -> list[Lowered]:
+        zeros = np.zeros(size)
+        point, chart = _Point(zeros, np.float64(0), zeros), _Chart(zeros, zeros, np.eye(size))
+        return [lowered(_transitions, traced, point, chart, 0.0, 0, np.zeros((_MOST_TOGETHER, size + UNIFORMS)))]

@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpzoo._core.parameters import Floats
+from gpzoo._core.types import Indices
 
-_DEGREES = 6.0
+DEGREES = 6.0
 """The degrees of freedom of a fitted part. Its tails must be heavier than the posterior's, or a chain sticks there."""
 _MOST_PARTS = 6
 _MOST_POINTS = 1500
 _EM_STEPS = 8
 
 
-def log_sum(logs: Floats) -> Any:
+def log_sum(logs: Floats) -> Floats:
     """log Σ exp along the first axis. On arrays as small as these, SciPy's version takes several times as long."""
     top = np.nan_to_num(logs.max(0), neginf=0.0)
     with np.errstate(divide="ignore"):
-        return top + np.log(np.exp(logs - top).sum(0))
+        return np.asarray(top + np.log(np.exp(logs - top).sum(0)))
 
 
 def normalised(log_weights: Floats) -> Floats:
@@ -41,6 +41,11 @@ class Mixture(NamedTuple):
     centres: Floats
     roots: Floats
 
+    @classmethod
+    def at(cls, centre: Floats, root: Floats) -> "Mixture":
+        """Return a mixture of one part."""
+        return cls(np.ones(1), centre[None], root[None])
+
     def squares(self, v: Floats) -> Floats:
         """The squared Mahalanobis distance of each row from each part's centre, shaped (parts, rows)."""
         pairs = zip(self.centres, np.linalg.inv(self.roots), strict=True)
@@ -50,15 +55,19 @@ class Mixture(NamedTuple):
         """The log of each part's weight over its volume."""
         return np.asarray(np.log(self.shares) - np.linalg.slogdet(self.roots)[1])
 
+    def log_normals(self, v: Floats) -> Floats:
+        """Each part's weighted log density at each row, up to one constant, were the parts normal distributions."""
+        return self.log_heights()[:, None] - self.squares(v) / 2
+
     def _log_parts(self, v: Floats) -> Floats:
-        power = (_DEGREES + v.shape[1]) / 2
-        scale = math.lgamma(power) - math.lgamma(_DEGREES / 2) - v.shape[1] / 2 * math.log(_DEGREES * math.pi)
-        return np.asarray(scale + self.log_heights()[:, None] - power * np.log1p(self.squares(v) / _DEGREES))
+        power = (DEGREES + v.shape[1]) / 2
+        scale = math.lgamma(power) - math.lgamma(DEGREES / 2) - v.shape[1] / 2 * math.log(DEGREES * math.pi)
+        return np.asarray(scale + self.log_heights()[:, None] - power * np.log1p(self.squares(v) / DEGREES))
 
     def log_density(self, v: Floats) -> Floats:
-        return np.asarray(log_sum(self._log_parts(v)))
+        return log_sum(self._log_parts(v))
 
-    def likeliest(self, v: Floats) -> NDArray[np.intp]:
+    def likeliest(self, v: Floats) -> Indices:
         """The part that each row most probably came from."""
         return np.asarray(self._log_parts(v).argmax(0))
 
@@ -68,9 +77,8 @@ class Mixture(NamedTuple):
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         parts = rng.choice(len(self.shares), count, p=self.shares)
-        v = rng.standard_normal((count, self.centres.shape[1])) * np.sqrt(
-            _DEGREES / rng.chisquare(_DEGREES, (count, 1))
-        )
+        v = rng.standard_normal((count, self.centres.shape[1]))
+        v *= np.sqrt(DEGREES / rng.chisquare(DEGREES, (count, 1)))
         for part, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
             v[parts == part] = centre + v[parts == part] @ root.T
         return v
@@ -95,10 +103,10 @@ def fit_mixture(v: Floats, log_weights: Floats, rng: np.random.Generator) -> Mix
     # The other centres start far from those chosen so far, as in k-means++, so that a distant mode gets a part.
     for _ in range(min(_MOST_PARTS, int(effective / (10 + 8 * size))) - 1):
         remoteness = weights * mixture.squares(v).min(0)
-        seed = v[rng.choice(len(v), 1, p=remoteness / remoteness.sum())]
-        mixture = blend([(len(mixture.shares), mixture), (1, Mixture(np.ones(1), seed, mixture.roots[:1]))])
+        seed = v[rng.choice(len(v), p=remoteness / remoteness.sum())]
+        mixture = blend([(len(mixture.shares), mixture), (1, Mixture.at(seed, mixture.roots[0]))])
     for _ in range(_EM_STEPS if len(mixture.shares) > 1 else 0):
-        logs = mixture.log_heights()[:, None] - mixture.squares(v) / 2
+        logs = mixture.log_normals(v)
         mixture = _maximised(v, weights * np.exp(logs - log_sum(logs)), effective)
     return mixture
 
@@ -116,7 +124,8 @@ def _maximised(v: Floats, memberships: Floats, effective: float) -> Mixture:
     shares = memberships.sum(1)
     centres = memberships @ v / shares[:, None]
     scatters = np.array([((v - c).T * members) @ (v - c) for c, members in zip(centres, memberships, strict=True)])
-    pooled, borrowed = scatters.sum(0), v.shape[1] / effective
-    pooled = pooled + np.diag(1e-9 * np.diag(pooled) + 1e-20)
+    pooled = scatters.sum(0)
+    pooled += np.diag(1e-9 * np.diag(pooled) + 1e-20)
+    borrowed = v.shape[1] / effective
     covariances = (scatters + borrowed * pooled) / (shares + borrowed)[:, None, None]
     return Mixture(shares / shares.sum(), centres, np.linalg.cholesky(covariances))

@@ -9,17 +9,21 @@ The potential is called from one place, so it is compiled once.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gpzoo._core.types import AnyArray
+
 MAX_TREE_DEPTH = 10
+UNIFORMS = 2**MAX_TREE_DEPTH + 2 * MAX_TREE_DEPTH
+"""The uniform random numbers that a transition needs. NumPy makes them, which saves compiling a generator."""
 
 _T = TypeVar("_T")
-Potential = Callable[[Array], tuple[Array, Array]]
+Potential: TypeAlias = Callable[[Array], tuple[Array, Array]]
 """From a position to the value and the gradient."""
 
 _SPLIT_ABOVE = 1.5
@@ -29,21 +33,21 @@ _DIVERGED_ABOVE = 1000.0
 
 
 class Phase(NamedTuple):
-    position: Any
-    momentum: Any
-    value: Any
-    gradient: Any
+    position: Array
+    momentum: Array
+    value: Array
+    gradient: Array
 
     def energy(self) -> Array:
-        return jnp.asarray(self.value + (self.momentum**2).sum() / 2)
+        return self.value + (self.momentum**2).sum() / 2
 
 
 class Statistics(NamedTuple):
-    acceptance: Any
+    acceptance: AnyArray
     """The mean over the steps. One that was split counts as refused, so the step size adapts to make that rare."""
-    diverging: Any
-    depth: Any
-    gradients: Any
+    diverging: AnyArray
+    depth: AnyArray
+    gradients: AnyArray
 
 
 def _pick(condition: Array, yes: _T, no: _T) -> _T:
@@ -53,7 +57,8 @@ def _pick(condition: Array, yes: _T, no: _T) -> _T:
 
 def _integrate(potential: Potential, start: Phase, length: Array, splits: Array) -> tuple[Phase, Array, Array]:
     """2^splits leapfrog steps: their end, whether the energy kept within its range, and the gradients spent."""
-    count, limit = 1 << splits, jnp.where(splits < _MOST_SPLITS, _SPLIT_ABOVE, _DIVERGED_ABOVE)
+    count = 1 << splits
+    limit = jnp.where(splits < _MOST_SPLITS, _SPLIT_ABOVE, _DIVERGED_ABOVE)
     size = length / count
 
     def leapfrog(state: tuple[Phase, Array, Array, Array]) -> tuple[Phase, Array, Array, Array]:
@@ -74,12 +79,12 @@ def _integrate(potential: Potential, start: Phase, length: Array, splits: Array)
 
 
 class _Step(NamedTuple):
-    end: Any
-    arrived: Any = False
-    splits: Any = 0
+    end: Phase
+    arrived: AnyArray = False
+    splits: AnyArray = 0
     """Of the next attempt. They rise until one arrives, and then fall, as each coarser way back is ruled out."""
-    reversible: Any = True
-    gradients: Any = 0
+    reversible: AnyArray = True
+    gradients: AnyArray = 0
 
 
 def _step(potential: Potential, start: Phase, length: Array) -> _Step:
@@ -89,8 +94,8 @@ def _step(potential: Potential, start: Phase, length: Array) -> _Step:
         splits = step.splits + jnp.where(back | kept, -1, 1)
         return _Step(_pick(kept & ~back, end, step.end), back | kept, splits, ~(back & kept), step.gradients + spent)
 
-    def unsettled(step: _Step) -> Any:
-        return step.reversible & (step.splits >= 0) & (step.splits <= _MOST_SPLITS)
+    def unsettled(step: _Step) -> Array:
+        return jnp.logical_and(step.reversible, (step.splits >= 0) & (step.splits <= _MOST_SPLITS))
 
     return jax.lax.while_loop(unsettled, attempt, _Step(start))
 
@@ -102,19 +107,14 @@ class _Tree(NamedTuple):
     other_end: Phase
     draw: Phase
     candidate: Phase
-    openings: Any
+    openings: Array
     """The position and momentum that began the doubling's present block of 2, 4, … steps."""
-    direction: Any = 1.0
-    log_weight: Any = 0.0
-    candidate_log_weight: Any = -np.inf
-    steps: Any = 0
-    growing: Any = True
+    direction: AnyArray = 1.0
+    log_weight: AnyArray = 0.0
+    candidate_log_weight: AnyArray = -np.inf
+    steps: AnyArray = 0
+    growing: AnyArray = True
     totals: Statistics = Statistics(0.0, False, 0, 0)
-
-
-def random_numbers(rng: np.random.Generator) -> Any:
-    """What `transition` needs besides the momentum. NumPy makes them, which saves compiling a generator."""
-    return rng.random(2**MAX_TREE_DEPTH + 2 * MAX_TREE_DEPTH)
 
 
 def transition(potential: Potential, start: Phase, size: Array, uniforms: Array) -> tuple[Phase, Statistics]:
@@ -133,7 +133,8 @@ def transition(potential: Potential, start: Phase, size: Array, uniforms: Array)
         tip, other_end = _pick(flip, (tree.other_end, tree.tip), (tree.tip, tree.other_end))
         direction = jnp.where(flip, -tree.direction, tree.direction)
         step = _step(potential, tip, direction * size)
-        tip, gain = step.end, start.energy() - step.end.energy()
+        tip = step.end
+        gain = start.energy() - tip.energy()
 
         weight = jnp.logaddexp(jnp.where(index == 0, -jnp.inf, tree.candidate_log_weight), gain)
         candidate = _pick(for_steps[tree.steps] < jnp.exp(gain - weight), tip, tree.candidate)

@@ -1,16 +1,19 @@
 """The interface that every solver offers to every inference method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gpzoo._core.checks import Check
 from gpzoo._core.nodes import Node
 from gpzoo._core.parameters import Floats
+from gpzoo._core.types import AnyArray, Indices
+from gpzoo._data.inputs import Encoder
 from gpzoo._native.calls import backend
 from gpzoo.kernels import Kernel
 
@@ -27,6 +30,8 @@ The kernel may be a component of the fitted one, or a `Slope`, whose new rows ha
 rows. Every covariance that involves a new row must come from that kernel.
 """
 Moments: TypeAlias = Callable[[], tuple[Array, Array]]
+Saved: TypeAlias = Mapping[str, AnyArray]
+"""The arrays that rebuild a solver, by name."""
 
 constant = jax.lax.stop_gradient
 
@@ -103,6 +108,10 @@ class Covariance:
         """α = (K + D)⁻¹ r, and the posterior mean Kα."""
         alpha = factor.solve(r)
         return alpha, self.times(alpha)
+
+    def smooth_with_precision(self, factor: Factor, r: Array) -> tuple[Array, Array, Array]:
+        """The same two, and the diagonal of (K + D)⁻¹."""
+        return *self.smooth(factor, r), factor.inverse_diagonal()
 
     def log_density(self, r: Array, d: Array) -> Density:
         """log N(r | 0, K + D), less the price of what is unexplained."""
@@ -190,6 +199,33 @@ def by_row(values: Array, like: Array) -> Array:
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
+class Conditioning(NamedTuple):
+    """One draw of a fit within compiled code: the prior at the training rows, and their Gaussian sites."""
+
+    solver: "Solver"
+    covariance: Covariance
+    mean: Array
+    """The prior mean."""
+    residual: Array
+    """The sites' means less that."""
+    variance: Array
+    real: Array
+    """False for padding."""
+
+
+class Draw(Protocol):
+    """A central draw of a fit, at which an approximation checks itself."""
+
+    encoder: Encoder
+    kernel: Kernel
+    """With the draw's values for its parameters."""
+
+    def evaluate(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Compile and call `function(conditioning, *arguments)`."""
+
+    def in_row_order(self, values: Floats) -> Floats: ...
+
+
 class Solver(Node):
     """What a solver knows of the training rows before it sees any parameter."""
 
@@ -204,9 +240,11 @@ class Solver(Node):
     uses_blas: ClassVar[bool] = True
     has_weights: ClassVar[bool] = False
     """Whether it works on the weights of the kernel's own features, exactly."""
+    is_local: ClassVar[bool] = False
+    """Whether it works on a few rows at a time, so that its memory says little of its time."""
 
-    def saved(self) -> dict[str, Any]:
-        """The arrays that a saved fit must keep to rebuild this solver, by name."""
+    def saved(self) -> Saved:
+        """Return the arrays that a saved fit must keep to rebuild this solver."""
         return {}
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
@@ -216,9 +254,37 @@ class Solver(Node):
         """New rows as its predictor takes them: with further columns for whatever it looks up outside compiled code."""
         return x
 
-    def left_out(self, covariance: Covariance, x: Array) -> Array:
-        """At each row of x, the prior variance that an approximation cannot learn about from any data."""
-        return jnp.zeros(len(x))
+    def for_moving_rows(self) -> "Solver | None":
+        """Return a solver that takes any x and has a gradient in it, or None if it rests on these very rows."""
+        return None
+
+    def moved_to(self, kernel: Kernel, x: Array) -> Kernel:
+        """Return the kernel with whatever an approximation took from the training rows taken from these."""
+        return kernel
+
+    def sketched(self) -> Self:
+        """Return a solver that estimates the marginal likelihood from a sample of the rows, or else this very one."""
+        return self
+
+    def adapted(self, kernel: Kernel, x: Floats) -> Saved | None:
+        """Return arrays that would suit this fitted kernel better than the present ones, if there are any."""
+        return None
+
+    def movable_points(self) -> Floats | None:
+        """Return its `points`, if they are to be optimised together with the hyperparameters."""
+        return None
+
+    def checks(self, draw: Draw) -> list[Check]:
+        """Return an approximation's checks on itself. They warn, and do not decide whether the fit is trusted."""
+        return []
+
+    def doubts(self, draw: Draw, x: Floats, slope: Kernel | None) -> list[str]:
+        """Return what an approximation gets wrong when it predicts the function, or this slope of it, at x."""
+        return []
+
+    def leave_one_out(self, draw: Draw, rows: slice) -> tuple[Floats, Floats] | None:
+        """Return f's mean and variance at these rows, each given the others, if the cavities are too rough for that."""
+        return None
 
     @classmethod
     def offer(cls, request: "Request") -> "Plan | Refusal":
@@ -270,7 +336,7 @@ class Request:
         """The number of formulas that one entry of the Gram matrix evaluates."""
         return sum(bool(part._reads) for part in self.kernel._walk())
 
-    def rows(self, length: int, order: Any = None) -> Any:
+    def rows(self, length: int, order: Indices | None = None) -> Indices:
         """The rows in this order, or in their own, then copies of the last up to `length`."""
         order = np.arange(len(self.x)) if order is None else order
         return np.concatenate([order, np.repeat(order[-1], length - len(order))])
@@ -288,7 +354,7 @@ class Plan:
     """A solver for one problem, and what it will cost. Times are reckoned from sizes, never from a clock."""
 
     solver: Solver
-    rows: Any
+    rows: Indices
     """The training rows in the solver's order, then copies of the last as padding."""
     reason: str
     memory: float
@@ -309,3 +375,22 @@ class Refusal(NamedTuple):
     reason: str
     gives_way: bool = False
     """Whether the dense solver steps in with a warning, even when this solver was asked for by name."""
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """An approximate solver of size m, as a user asks for one."""
+
+    m: int
+
+    _latent_methods: ClassVar[tuple[str, ...]] = ("exact", "laplace", "ep")
+    _alternatives: ClassVar[str] = "Use an exact solver."
+    """What to do where the latent method is not among those."""
+    _needs_noise: ClassVar[bool] = True
+
+    def _rewritten(self, kernel: Kernel, x: Floats) -> Kernel:
+        """Return the kernel that it works on, given the bound one."""
+        return kernel
+
+    def _plan(self, request: Request, saved: Saved) -> Plan:
+        raise NotImplementedError

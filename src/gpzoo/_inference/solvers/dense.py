@@ -5,7 +5,7 @@ the factorisation.
 """
 
 import functools
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -76,7 +76,7 @@ class DenseCovariance(Covariance):
         super().__init__(kernel, x, jitter, differentiable)
         self.matrix = kernel._gram(x, x)  # XLA drops this where nothing reads it.
         form = kernel._shortcut("_gaussian_form")
-        self.gaussian_form: Any = form and form(x)
+        self.gaussian_form: tuple[Array, ...] = (form and form(x)) or ()
         """If the kernel has one, a single native routine builds the matrix, factorises it and takes the gradient."""
         self.tiled = len(x) > 2 * _TILE and not any(part._looks_up for part in kernel._walk())
 
@@ -86,7 +86,7 @@ class DenseCovariance(Covariance):
     def _factor(self, d: Array) -> Cholesky:
         return Cholesky(self.matrix, d, self.differentiable)
 
-    def _halves(self, factor: Any, cross: Array) -> tuple[Array, Array]:
+    def _halves(self, factor: Cholesky, cross: Array) -> tuple[Array, Array]:
         half = factor.half_solve(cross)
         return half, half
 
@@ -161,6 +161,9 @@ class Dense(Solver):
     name: ClassVar[str] = "dense"
     is_wide: ClassVar[bool] = True
 
+    def for_moving_rows(self) -> "Dense":
+        return _Moving()
+
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         return DenseCovariance(kernel, x, jitter, differentiable)
 
@@ -173,3 +176,10 @@ class Dense(Solver):
         value = 3e-6 + (2e-9 + share * entry) * size**2 + 9e-12 * size**3
         memory = 8.0 * request.needs.matrices * size**2
         return Plan(cls(), request.rows(size), "asked for", memory, 3 * value, value, float(n) ** 3)
+
+
+class _Moving(Dense):
+    def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
+        covariance = DenseCovariance(kernel, x, jitter, differentiable)
+        covariance.gaussian_form = ()  # That routine has no gradient in x.
+        return covariance

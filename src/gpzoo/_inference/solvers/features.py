@@ -1,7 +1,7 @@
 """Weight space: K = ΦΦᵀ with M features, in O(nM² + M³). With A = I + ΦᵀD⁻¹Φ, the weights have covariance A⁻¹."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -104,9 +104,9 @@ class FeatureCovariance(Covariance):
         def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
             phi = self.basis(kernel, new).T
             spread = inner(root @ phi, root @ phi, joint)
-            return weights @ phi, spread if self.complete else spread + prior(kernel, new, joint) - inner(
-                phi, phi, joint
-            )
+            if not self.complete:
+                spread = spread + prior(kernel, new, joint) - inner(phi, phi, joint)
+            return weights @ phi, spread
 
         return predict
 
@@ -117,7 +117,7 @@ def own_features(kernel: Kernel, x: Array) -> Array:
     return features
 
 
-def _features_of(kernel: Kernel, x: Any) -> Any:
+def _features_of(kernel: Kernel, x: Array) -> Array | None:
     return kernel._features(x)
 
 
@@ -141,13 +141,17 @@ class FeatureSpace(Solver):
     estimates_error: ClassVar[bool] = True
     has_weights: ClassVar[bool] = True
 
+    def for_moving_rows(self) -> Solver:
+        return self
+
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
         complete = all(part._features_span_new_rows for part in kernel._walk())
         return FeatureCovariance(kernel, x, jitter, own_features, complete)
 
     @classmethod
     def offer(cls, request: Request) -> Plan | Refusal:
-        if not (count := feature_count(request)):
+        count = feature_count(request)
+        if not count:
             return Refusal("the kernel has no finite set of features", request.overrides("features"))
         if request.needs.noise_free:
             return Refusal("it needs noise above zero")

@@ -9,7 +9,7 @@ Woodbury's identity, and cost about as much as M more gaps.
 import functools
 import math
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jax import Array
 
 from gpzoo._core.nodes import traced
 from gpzoo._core.parameters import Floats
+from gpzoo._core.types import AnyArray, Indices, PyTree
 from gpzoo._inference.solvers import dense
 from gpzoo._inference.solvers.base import (
     IGNORED,
@@ -39,7 +40,7 @@ from gpzoo._inference.solvers.features import feature_count, own_features
 from gpzoo._native import toeplitz
 from gpzoo._native.cholesky import lower_cholesky, solve_factored, solve_lower
 from gpzoo.kernels import Kernel
-from gpzoo.kernels._algebra import has_white
+from gpzoo.kernels._base import has_white
 
 _ROUNDING = 10 * np.finfo(float).eps
 _MOST_FOR_FORECASTS = 512
@@ -48,7 +49,7 @@ _MOST_FOR_FALLBACK = 2048
 """Up to this many cells and without features, an evaluation that loses accuracy is redone densely. Else it is NaN."""
 
 
-def find_grid(x: Floats) -> tuple[Any, float, str] | None:
+def find_grid(x: Floats) -> tuple[Indices, float, str] | None:
     """Each point's cell, the step, and a remark, if the points are distinct and lie on a regular grid."""
     ordered = np.sort(x)
     gaps = np.diff(ordered)
@@ -77,12 +78,12 @@ def _grid_size(m: int) -> int:
 class Grid(Solver):
     position: int
     """The column of x that the kernel acts on."""
-    cells: Any = traced()
+    cells: AnyArray = traced()
     """Each row's cell. A padding row's lies outside the grid."""
-    gaps: Any = traced()
+    gaps: AnyArray = traced()
     """The empty cells in order, padded in the same way."""
-    m: Any = traced()
-    step: Any = traced()
+    m: AnyArray = traced()
+    step: float = traced()
     size: int
     """The length of the arrays: at least m, and shared by grids of nearly the same length."""
     featured: tuple[int, ...] = ()
@@ -97,11 +98,8 @@ class Grid(Solver):
 
     @classmethod
     def offer(cls, request: Request) -> Plan | Refusal:
-        needs, n, summands = (
-            request.needs,
-            len(request.x),
-            [replace(request, kernel=k) for k in request.kernel._summands()],
-        )
+        needs, n = request.needs, len(request.x)
+        summands = [replace(request, kernel=term) for term in request.kernel._summands()]
         featured = tuple(
             i for i, one in enumerate(summands) if not all(k._shortcut("stationary") for k in one.kernel._walk())
         )
@@ -113,7 +111,8 @@ class Grid(Solver):
         if needs.not_grid or needs.noise_free:
             return Refusal(needs.not_grid or "it needs noise above zero")
         time = request.x[:, positions[0]]
-        if (found := find_grid(time)) is None:
+        found = find_grid(time)
+        if found is None:
             distinct = np.unique(time)
             distinct = distinct[np.diff(distinct, prepend=-np.inf) > 1e-7 * np.ptp(time)]
             if len(distinct) < n and find_grid(distinct):
@@ -127,7 +126,8 @@ class Grid(Solver):
         length, u = size if request.pad else n, len(gaps)
         slots = 8 * -(-u // 8) or 1
         cells = np.pad(cells, (0, length - n), constant_values=size)
-        features, remark = sum(counts), remark + f", and {sum(counts)} features" * bool(counts)
+        features = sum(counts)
+        remark += f", and {features} features" if features else ""
         rank = slots + features
         # Each feature takes several transforms, and then a value needs most of what a gradient does.
         transforms = bool(features) * (4e-5 + size * (1e-7 + features * (2e-8 + 1e-10 * rank)))
@@ -159,6 +159,10 @@ class Grid(Solver):
     def fft(self, v: Array) -> Array:
         return jnp.fft.rfft(v, 2 * self.size)
 
+    def spectrum(self, column: Array) -> Array:
+        """The eigenvalues of the circulant matrix that holds the Toeplitz matrix with this first column."""
+        return 2 * self.fft(column).real - column[0]
+
     def ifft(self, spectrum: Array) -> Array:
         return jnp.where(jnp.arange(self.size) < self.m, jnp.fft.irfft(spectrum)[..., : self.size], 0.0)
 
@@ -172,7 +176,7 @@ class _Inverse(Factor):
         self.grid, self.column, self.noise = grid, column, noise
         self.first, self.last, log_det, rows = toeplitz.inverse(column, grid.m * 1.0, grid.gaps * 1.0)
         self.factors = grid.fft(jnp.stack([self.first, self.last]))
-        self.spectrum = 2 * grid.fft(column).real - column[0]
+        self.spectrum = grid.spectrum(column)
         self.observed = grid.spread(jnp.ones(len(grid.cells)))
         corner = jnp.take(rows, grid.gaps, axis=1, mode="fill", fill_value=0.0) + jnp.diag(1.0 * (grid.gaps >= grid.m))
         lower = lower_cholesky(corner)
@@ -224,9 +228,9 @@ class _Inverse(Factor):
         whole = jnp.cumsum(self.first**2 - self.last**2) / self.first[0]
         return self.grid.gather(whole - (self.low_rank**2).sum(0), fill=1 / IGNORED)
 
-    def is_well_conditioned(self) -> Array:
-        """By a bound on K's condition number."""
-        return jnp.asarray(self.spectrum.max() + (self.features**2).sum() <= 1e8 * self.noise)
+    def condition(self) -> Array:
+        """A bound on K's condition number."""
+        return (self.spectrum.max() + (self.features**2).sum()) / self.noise
 
     def forecast(self, by_lag: Array, alpha: Array, cells: Array, features: Array) -> tuple[Array, Array]:
         """The function's mean and variance at these cells beyond the last, where it has these features.
@@ -292,14 +296,13 @@ class _GridCovariance(Covariance):
 
     def _times(self, v: Array) -> Array:
         grid = self.grid
-        spectrum = 2 * grid.fft(self.column).real - self.column[0]
         v = grid.spread(v)
-        return grid.gather(grid.ifft(spectrum * grid.fft(v)) + (self.features @ v) @ self.features)
+        return grid.gather(grid.ifft(grid.spectrum(self.column) * grid.fft(v)) + (self.features @ v) @ self.features)
 
     def _factor(self, d: Array) -> _Inverse:
         return _Inverse(self.grid, self.column, d[0], self.features)
 
-    def smooth(self, factor: Any, r: Array) -> tuple[Array, Array]:
+    def smooth(self, factor: PyTree, r: Array) -> tuple[Array, Array]:
         # Not refined: leave-one-out divides α by the inverse's diagonal, which is not either.
         alpha = self.grid.gather(factor.apply(self.grid.spread(r)))
         return alpha, r - (factor.noise - self.nugget) * alpha
@@ -315,13 +318,13 @@ class _GridCovariance(Covariance):
             places = cells_of(jnp.vstack([self.x, new]))
             cells = places[len(r) :].round().astype(int)
             serves = (jnp.abs(places - places.round()).max() < 1e-10) & (grid.m <= cells).all()
-            serves &= (cells < 2 * grid.size - 1).all() & inverse.is_well_conditioned()
+            serves &= (cells < 2 * grid.size - 1).all() & (inverse.condition() <= 1e8)
             return serves, lambda: inverse.forecast(self._by_lag(2 * grid.size), alpha, cells, self._features(new))
 
         anywhere = self._through_cross_covariances(inverse, alpha)
         return self._with_forecasts(anywhere, ahead) if len(inverse.low_rank) <= _MOST_FOR_FORECASTS else anywhere
 
-    def _halves(self, factor: Any, cross: Array) -> tuple[Array, Array]:
+    def _halves(self, factor: PyTree, cross: Array) -> tuple[Array, Array]:
         # With v ≈ K⁻¹k, the form 2kᵀv − vᵀKv is wrong only to second order in v's error.
         cells = self.grid.spread(cross.T)
 
@@ -330,8 +333,7 @@ class _GridCovariance(Covariance):
             return solved, factor.residual(cells, solved)
 
         # Even the second order shows in a variance once K's condition number is large.
-        condition = (factor.spectrum.max() + (factor.features**2).sum()) / factor.noise
-        steps = 1 + (condition > np.array([1e8, 1e10])).sum()
+        steps = 1 + (factor.condition() > np.array([1e8, 1e10])).sum()
         solved, residual = jax.lax.fori_loop(0, steps, refine, (jnp.zeros_like(cells), cells))
         return solved.T, (cells + residual).T
 
@@ -342,14 +344,14 @@ class _GridCovariance(Covariance):
         self.last_factor = inverse
         alpha, quadratic, gradient = inverse.density_parts(y)
         value, error = self._corrected(y @ alpha, quadratic, inverse)
-        fast, through_features = (value, grid.gather(alpha), gradient), jnp.zeros(())
+        through_features = jnp.zeros(())
         if grid.featured:
             slopes = (inverse.features @ alpha)[:, None] * alpha - inverse.solved_features()
             through_features = (slopes * self.features).sum()
+        found = value, grid.gather(alpha), gradient
         if grid.size <= _MOST_FOR_FALLBACK and not grid.featured:
-            value, alpha, gradient = jax.lax.cond(error <= 1, lambda: fast, lambda: self._densely(column, residuals))
-        else:
-            value, alpha, gradient = fast
+            found = jax.lax.cond(error <= 1, lambda: found, lambda: self._densely(column, residuals))
+        value, alpha, gradient = found
         return Density(with_gradient(value, gradient @ live + through_features - alpha @ r), error)
 
     def _corrected(self, fit: Array, quadratic: Array, inverse: _Inverse) -> Density:
@@ -389,8 +391,5 @@ class _GridCovariance(Covariance):
         lags = jnp.where(real[:, None] & real, jnp.abs(cells[:, None] - cells), self.grid.size)
         matrix = jnp.take(column, lags, mode="fill", fill_value=0.0)
         value, alpha, inverse = dense.solve_all(matrix, column[0], r, jnp.where(real, 0.0, IGNORED))
-        return (
-            value,
-            alpha,
-            jnp.zeros_like(column).at[lags].add(dense.cotangent(alpha, inverse, rows, rows), mode="drop"),
-        )
+        by_entry = dense.cotangent(alpha, inverse, rows, rows)
+        return value, alpha, jnp.zeros_like(column).at[lags].add(by_entry, mode="drop")

@@ -4,15 +4,13 @@ exp(z (cos θ − 1)) = q₀ + Σ 2qⱼ cos jθ, where qⱼ = exp(−z) Iⱼ(z) 
 qⱼ₊₁/qⱼ fall as j grows, so all that follows a harmonic is at most a geometric series.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import ive
-
-from gpzoo._core.parameters import Floats
 
 _ROUNDING = 1e-11
 """How far, in cycles, a row may be from one of the evenly spaced phases and still count as on it."""
@@ -53,12 +51,12 @@ def needed(sharpness: float, tail: float) -> int:
     return int((np.cumsum(2 * ive(np.arange(1000, 0, -1), min(sharpness, 1e8))) > tail).sum())
 
 
-def on_phases(turns: Any, phases: int) -> Any:
+def on_phases(turns: Array, phases: int) -> Array:
     """Whether all these numbers of cycles are whole multiples of 1/phases."""
     return (abs(turns * phases - (turns * phases).round()) <= _ROUNDING * phases).all()
 
 
-def count_phases(turns: Floats, most: int) -> int:
+def count_phases(turns: Array, most: int) -> int:
     """The fewest evenly spaced phases, starting at 0, on which all the rows fall, or 0 if that takes over `most`."""
     candidates, some = np.arange(1, most + 1), turns[:: max(len(turns) // 32, 1)]
     misses = np.abs(candidates[:, None] * some - (candidates[:, None] * some).round()).max(1)

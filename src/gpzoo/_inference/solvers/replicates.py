@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from gpzoo._core.nodes import traced
+from gpzoo._core.types import AnyArray
 from gpzoo._inference.solvers.base import (
     IGNORED,
     LEAST_PIVOT,
@@ -104,9 +105,9 @@ class _PooledCovariance(Covariance):
 
 
 class Replicates(Dense):
-    firsts: Array = traced()
+    firsts: AnyArray = traced()
     """For each group, one of its rows. The last is repeated as padding."""
-    groups: Array = traced()
+    groups: AnyArray = traced()
     """For each row, its group."""
 
     def totals(self, v: Array) -> Array:

@@ -7,14 +7,15 @@ that is left out has Σ τ/dᵢ ≤ TOLERANCE, since the sum bounds the norm of 
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpzoo._core.errors import listing
+from gpzoo._core.types import AnyArray
+from gpzoo._core.wording import listing
 from gpzoo._inference.solvers.base import (
     IGNORED,
     Covariance,
@@ -47,12 +48,13 @@ _MOST_HARMONICS = 300
 _MOST_TERMS, _MOST_ORDER, _MOST_STATES = 12, 6, 2000
 
 
-def _turns(cycle: Cycle) -> Any:
+def _turns(cycle: Cycle) -> Array:
     return (cycle.time - cycle.time[0]) / cycle.period
 
 
 def _grouped(blocks: Sequence[Block]) -> list[list[Block]]:
     """The blocks that make each term: one term for all that neither drift nor cycle, and one for each of the others."""
+    blocks = [block.with_waves_as_features() for block in blocks]
     still = [block for block in blocks if not (block.columns or block.cycles)]
     return [[block] for block in blocks if block.columns or block.cycles] + [still] * bool(still)
 
@@ -93,13 +95,15 @@ class _SeasonalCovariance(Covariance):
         self.steps = jnp.diff(solver.time(x), prepend=solver.time(x)[:1])
         self.tails: list[Array | None] = []
         """For each term with a cycle, the variance that is left out after each harmonic."""
-        self.on_phases: Any = True
+        self.on_phases: Array | bool = True
         """Whether every row is at a phase where its cycles' series hold. The training rows always are."""
-        groups, rates, table, loads, terms = _grouped(kernel._blocks(x) or ()), [], [], [], []
+        groups = _grouped(kernel._blocks(x) or ())
+        rates, table, loads, terms = [], [], [], []
         for term, group, series in solver.layouts:
             blocks, tails = groups[group], None
             if series:
-                (cycle,), turns = blocks[0].cycles, _turns(blocks[0].cycles[0])
+                (cycle,) = blocks[0].cycles
+                turns = _turns(cycle)
                 shares, tails = (blocks[0].variance * part for part in series.shares(jnp.asarray(cycle.sharpness)))
                 variances, angles = jnp.repeat(shares, 2)[1:], 2 * jnp.pi * (turns - turns.round())
                 table.append(jnp.column_stack([jnp.cos(angles), jnp.sin(angles)]))
@@ -177,6 +181,13 @@ class _SeasonalCovariance(Covariance):
         alpha = factor.solve(r)
         return alpha, r - (factor.d - self.nugget) * alpha
 
+    def smooth_with_precision(self, factor: Factor, r: Array) -> tuple[Array, Array, Array]:
+        if not isinstance(factor, _Sweeps):
+            return super().smooth_with_precision(factor, r)
+        along_r, along_d = self.run(2, factor.d, r[:, None])[2:4]  # The density's slopes hold all three.
+        alpha = -along_r[:, 0]
+        return alpha, r - (factor.d - self.nugget) * alpha, alpha**2 - 2 * along_d
+
     def _predictor(self, r: Array, d: Array) -> Predictor:
         def anywhere(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
             """As the dense solver does it, with the filter for the triangular solve. It costs O(n) for each point."""
@@ -192,7 +203,8 @@ class _SeasonalCovariance(Covariance):
 
             def moments() -> tuple[Array, Array]:
                 rows = jnp.pad(d, (0, len(new)), constant_values=IGNORED), jnp.pad(r, (0, len(new)))[:, None]
-                (variances, innovations), places = longer.run(1, *rows), n + jnp.argsort(order)
+                variances, innovations = longer.run(1, *rows)
+                places = n + jnp.argsort(order)
                 return -innovations[places, 0], variances[places]
 
             return (longer.steps[n] >= 0) & longer.on_phases, moments
@@ -210,7 +222,7 @@ class Seasonal(Solver):
     estimates_error: ClassVar[bool] = True
     uses_blas: ClassVar[bool] = False
 
-    def time(self, x: Any) -> Any:
+    def time(self, x: AnyArray) -> AnyArray:
         return np.zeros(len(x)) if self.position is None else x[:, self.position]
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
@@ -219,6 +231,9 @@ class Seasonal(Solver):
 
 def seasonal_plan(request: Request, blocks: Sequence[Block]) -> Plan | Refusal:
     """The plan for a kernel with these blocks, whose cycles hold NumPy arrays and whose features need only a shape."""
+    if any(wave.features is None for block in blocks for wave in block.waves):
+        return Refusal("an oscillator is combined with a season, a regressor or another column")
+    blocks = [block.with_waves_as_features() for block in blocks]
     columns, cycles = {c for block in blocks for c in block.columns}, [c for block in blocks for c in block.cycles]
     if len(columns) > 1 or not (columns or cycles):
         return Refusal(NOT_MARKOV)
@@ -235,7 +250,8 @@ def seasonal_plan(request: Request, blocks: Sequence[Block]) -> Plan | Refusal:
             len(block.polynomial()), sum(map(_width, group)), bool(block.cycles), bool(block.columns)
         )
         if block.cycles:
-            (cycle,), most = block.cycles, _MOST_HARMONICS // term.order
+            (cycle,) = block.cycles
+            most = _MOST_HARMONICS // term.order
             series, harmonics = _series(cycle, most)
             if not series.phases and needed(float(cycle.sharpness), 1e-13) > most:
                 return Refusal(f"a cycle's lengthscale is too short for {most} harmonics", gives_way=True)
@@ -263,7 +279,10 @@ def seasonal_plan(request: Request, blocks: Sequence[Block]) -> Plan | Refusal:
 def _series(cycle: Cycle, most: int) -> tuple[Series, int]:
     """A cycle's series, and the harmonics that an evaluation is expected to take."""
     sharpness, phases = float(cycle.sharpness), count_phases(_turns(cycle), 2 * most + 1)
-    most = phases // 2 if phases else min(most, needed(sharpness, 1e-22)) if cycle.is_fixed else most
+    if phases:
+        most = phases // 2
+    elif cycle.is_fixed:
+        most = min(most, needed(sharpness, 1e-22))
     usual = min(needed(sharpness, 1e-13), most)
     # A learned lengthscale may end far below its prior's median: daily births need 200 harmonics, and CO₂ a dozen.
     return Series(most, phases), usual if cycle.is_fixed else round((usual * most**2) ** (1 / 3))

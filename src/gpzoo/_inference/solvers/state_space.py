@@ -1,4 +1,4 @@
-"""Sums and products of Matérn kernels on one sorted input: exact, in O(n), by Kalman filtering.
+"""Sums and products of Matérn kernels and waves on one sorted input: exact, in O(n), by Kalman filtering.
 
 Such a kernel is k(x, x − Δ) = hᵀ A(Δ) g for Δ ≥ 0, with a small state. The filter tracks the covariance that the
 data so far have explained. Solves and means come from the modified Bryson–Frazier smoother, which inverts nothing.
@@ -6,15 +6,16 @@ A kernel that also has cycles or features needs a far larger state, and is hande
 """
 
 import functools
-import math
+from collections.abc import Iterator
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.linalg import block_diag
+from jax.scipy.linalg import block_diag
 
+from gpzoo._core.types import AnyArray
 from gpzoo._inference.solvers.base import (
     IGNORED,
     Covariance,
@@ -32,7 +33,20 @@ from gpzoo._inference.solvers.base import (
 from gpzoo._inference.solvers.dense import log_determinant
 from gpzoo._inference.solvers.seasonal import NOT_MARKOV, seasonal_plan
 from gpzoo._native.kalman import kalman
-from gpzoo._native.markov import STATIONARY, Block, Filter, Orders, apply, drift, product, sandwich, transitions
+from gpzoo._native.markov import (
+    STATIONARY,
+    WAVE,
+    Block,
+    Filter,
+    Orders,
+    apply,
+    drift,
+    next_wave,
+    product,
+    sandwich,
+    state_size,
+    transitions,
+)
 from gpzoo.kernels import Kernel
 
 _ROUNDING = 4 * np.finfo(float).eps
@@ -40,11 +54,18 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 def _joined(kernel: Kernel, x: Array) -> tuple[Orders, Array, Array, Array]:
     """Each block's orders, all their rates in one array, h, and the state's prior covariance."""
-    orders, rates, variances, *_ = zip(*(kernel._blocks(x) or ()), strict=True)
-    units = [functools.reduce(np.kron, [STATIONARY[order] for order in block]) for block in orders]
-    sizes = [len(unit) for unit in units]
-    prior = jnp.stack(variances)[np.repeat(np.arange(len(units)), sizes), None] * block_diag(*units)
-    return orders, jnp.asarray(sum(rates, ())), jnp.asarray(np.concatenate([np.eye(size)[0] for size in sizes])), prior
+    blocks = kernel._blocks(x) or []
+    rates, priors = [], []
+    for block in blocks:
+        rates += [*block.rates, *(rate for wave in block.waves for rate in wave[:3])]
+        unit: AnyArray = np.ones((1, 1))
+        for order in block.orders:
+            unit = np.kron(unit, STATIONARY[order])
+        for wave in block.waves:
+            unit = jnp.kron(unit, wave.stationary())
+        priors.append(block.variance * unit)
+    h = np.concatenate([np.eye(len(prior))[0] for prior in priors])
+    return tuple(block.factors for block in blocks), jnp.asarray(rates), jnp.asarray(h), block_diag(*priors)
 
 
 def _solve_semidefinite(matrix: Array, right: Array, least: Array) -> Array:
@@ -138,9 +159,14 @@ class _StateCovariance(Covariance):
         def joined(first: Array, second: Array) -> Array:
             return jnp.kron(first, jnp.eye(len(second))) + jnp.kron(jnp.eye(len(first)), second)
 
-        rate = iter(self.rates)
-        blocks = [functools.reduce(joined, [next(rate) * drift(order) for order in block]) for block in self.orders]
-        return jnp.asarray(jax.scipy.linalg.block_diag(*blocks))
+        def factor(order: int) -> Array:
+            if order != WAVE:
+                return next(rate) * drift(order)
+            wave = next_wave(rate)
+            return jnp.asarray(wave.frequency * wave.turn() - wave.decay * jnp.eye(2))
+
+        rate: Iterator[Array] = iter(self.rates)
+        return jnp.asarray(block_diag(*(functools.reduce(joined, map(factor, block)) for block in self.orders)))
 
     def _times(self, v: Array) -> Array:
         h, g = self.h, self.g
@@ -182,7 +208,8 @@ class _StateCovariance(Covariance):
         def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
             # A component reads the blocks that it has not switched off.
             time, h = new[:, self.position], self.h * (jnp.diag(_joined(kernel, new)[3]) > 0)
-            if (columns := kernel._slope_columns()) is not None:
+            columns = kernel._slope_columns()
+            if columns is not None:
                 h = (self.position in columns) * h @ self._drift()
             after = jnp.searchsorted(self.time, time, side="right")
             into = self._moves(jnp.maximum(time - self.time[jnp.maximum(after - 1, 0)], 0))
@@ -248,8 +275,10 @@ class StateSpace(Solver):
             return Refusal(NOT_MARKOV)
         if len(request.positions) != 1 or any(block.cycles or block.features is not None for block in blocks):
             return seasonal_plan(request, blocks)
-        (position,), length, size = request.positions, request.length, sum(math.prod(block.orders) for block in blocks)
+        (position,) = request.positions
+        length, size = request.length, sum(state_size(block.factors) for block in blocks)
         rows = request.rows(length, np.argsort(request.x[:, position], kind="stable"))
         value = 1e-6 + length * (1.5e-8 + 3e-9 * size**2 + 1e-10 * size**3)
         memory, operations = 64.0 * length * (size + 1) ** 2, len(request.x) * (3000.0 + 50 * size**3)
-        return Plan(cls(position), rows, "Matérn kernels on one column", memory, 2.7 * value, value, operations)
+        parts = "Matérn kernels and waves" if any(block.waves for block in blocks) else "Matérn kernels"
+        return Plan(cls(position), rows, f"{parts} on one column", memory, 2.7 * value, value, operations)

@@ -90,6 +90,8 @@ class SparseFactor(Factor):
         return table.fold(add, jnp.zeros_like(r))[:-1]
 
     def solve(self, v: Array) -> Array:
+        if v.ndim > 1:
+            return jnp.asarray(jax.lax.map(self.solve, v.T).T)
         return self._sum(v, lambda found: found.u * found.error * found.precision)
 
     def inverse_diagonal(self) -> Array:

@@ -34,12 +34,15 @@ class Metric:
     def of(cls, kernel: Kernel, x: Floats, m: int, weights: Floats | None = None) -> "Metric":
         """The metric of a kernel whose parameters are numbers, unless the weights are known already."""
         parts = [part for part in kernel._walk() if part._reads]
-        globes = {globe for part in parts if (globe := getattr(part, "_globe", None))}
-        read = {(position, part._reads) for part in parts for position in part._positions}
-        lone = {(position,) for position, kind in read if kind == "numbers" and all(position not in g for g in globes)}
-        if not (axes := tuple(sorted(globes | lone))):
-            raise InputError('Vecchia needs a kernel on some numeric column, to find neighbours by. Use solver="auto".')
-        levels = tuple(sorted(position for position, kind in read if kind == "codes"))
+        globes = {getattr(part, "_globe", None) or () for part in parts} - {()}
+        read = {(position, part._reads_levels) for part in parts for position in part._positions}
+        lone = {(position,) for position, coded in read if not coded and all(position not in g for g in globes)}
+        axes = tuple(sorted(globes | lone))
+        if not axes:
+            raise InputError(
+                "Vecchia needs a kernel on some numeric column, to find neighbours by. Use an exact solver."
+            )
+        levels = tuple(sorted(position for position, coded in read if coded))
         return cls(axes, levels, _weights(kernel, x, axes, m) if weights is None else weights)
 
     def points(self, x: Floats) -> Floats:

@@ -1,17 +1,20 @@
 """`gz.Vecchia`, and the solver that it stands for."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from jax import Array
 
+from gpzoo._core.checks import Check
 from gpzoo._core.errors import InputError
 from gpzoo._core.nodes import traced, untraced
 from gpzoo._core.parameters import Floats, whole_number
-from gpzoo._inference.solvers.base import Covariance, Plan, Request, Solver
+from gpzoo._core.types import Indices
+from gpzoo._core.wording import Option
+from gpzoo._inference.solvers.base import Approximation, Covariance, Draw, Plan, Request, Saved, Solver
 from gpzoo._inference.solvers.vecchia.blocks import batch_size
+from gpzoo._inference.solvers.vecchia.checks import from_the_others, neighbour_checks
 from gpzoo._inference.solvers.vecchia.likelihood import Conditionals, Table
 from gpzoo._inference.solvers.vecchia.metric import Metric
 from gpzoo._inference.solvers.vecchia.neighbours import NONE, Atlas
@@ -26,7 +29,7 @@ _LEAST_SKETCHED = 3 * _SKETCH
 
 
 @dataclass(frozen=True)
-class Vecchia:
+class Vecchia(Approximation):
     """An approximate solver for maps and other data with many rows, few columns and fine detail.
 
     The rows are put in an order that fills the region evenly, and each is conditioned on only its m nearest among
@@ -52,15 +55,22 @@ class Vecchia:
     m: int = 30
     predict: int | None = None
 
+    _latent_methods: ClassVar[tuple[str, ...]] = ("exact",)
+    _alternatives: ClassVar[str] = (
+        "Vecchia needs Gaussian noise and exact inference. For many rows of another kind use gz.Inducing(m) or "
+        "gz.HilbertSpace(m), or model log y as Gaussian."
+    )
+    _needs_noise: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "m", whole_number(self.m, "The number of neighbours"))
         if self.predict is not None:
             count = whole_number(self.predict, "The number of neighbours in a prediction")
             object.__setattr__(self, "predict", count)
 
-    def _plan(self, request: Request, saved: Mapping[str, Any]) -> Plan:
+    def _plan(self, request: Request, saved: Saved) -> Plan:
         if request.needs.cross_validates:
-            raise InputError('hyper="loo" does not suit Vecchia. Use "bayes", "map" or "ml2", or another solver.')
+            raise InputError(f"{Option('hyper', 'loo')} does not suit Vecchia. Use another method, or another solver.")
         x, n = request.x, len(request.x)
         m, length = max(1, min(self.m, n - 1)), request.length if n <= _MOST_PADDED else n
         size, in_prediction = batch_size(m + 1, length), min(self.predict or 4 * self.m, n)
@@ -78,7 +88,7 @@ class Vecchia:
         return Plan(solver, request.rows(length, atlas.order[atlas.tour]), reason, memory, 2.5 * value, value)
 
 
-def _tables(atlas: Atlas, places: Any, m: int, size: int) -> tuple[Table, Table | None]:
+def _tables(atlas: Atlas, places: Indices, m: int, size: int) -> tuple[Table, Table | None]:
     """The table of all the blocks, and for many rows that of a sample of them, which comes first among the batches.
 
     The sample favours the early rows, since they are few and they alone tell of long lengthscales.
@@ -102,18 +112,19 @@ class Neighbours(Solver):
     table: Table = traced()
     sketch: Table | None = untraced()
     atlas: Atlas = untraced()
-    places: Any = untraced()
+    places: Indices = untraced()
     """For each rank in the atlas, where its row is in the solver's order."""
     in_prediction: int
 
     name: ClassVar[str] = "vecchia"
     uses_blas: ClassVar[bool] = False
+    is_local: ClassVar[bool] = True
 
     @property
     def m(self) -> int:
         return int(self.table.rows.shape[1] - 1)
 
-    def saved(self) -> dict[str, Any]:
+    def saved(self) -> Saved:
         return {"column_weights": self.atlas.metric.weights, "order": self.atlas.order}
 
     def covariance(self, kernel: Kernel, x: Array, jitter: Array | float, differentiable: bool) -> Covariance:
@@ -122,3 +133,16 @@ class Neighbours(Solver):
     def located(self, x: Floats) -> Floats:
         ranks = self.atlas.around(x.reshape(-1, x.shape[-1]), self.in_prediction)
         return np.concatenate([x, self.places[ranks].reshape(*x.shape[:-1], -1)], -1)
+
+    def sketched(self) -> Self:
+        return self if self.sketch is None else self._evolve(table=self.sketch)
+
+    def adapted(self, kernel: Kernel, x: Floats) -> Saved | None:
+        metric = Metric.of(kernel, x, self.m)
+        return None if metric.resembles(self.atlas.metric) else {"column_weights": metric.weights}
+
+    def checks(self, draw: Draw) -> list[Check]:
+        return neighbour_checks(self, draw)
+
+    def leave_one_out(self, draw: Draw, rows: slice) -> tuple[Floats, Floats] | None:
+        return from_the_others(self, draw, rows) if self.atlas.n > 1 else None

@@ -1,0 +1,49 @@
+"""The default model of one series that is to be forecast: its time, its holidays and its inputs known in advance."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from gpzoo._defaults.columns import Roles, without_other_inputs
+from gpzoo._defaults.likelihood import log_target, numeric_target
+from gpzoo._defaults.model import default_model
+from gpzoo._defaults.suggestion import Suggestion
+from gpzoo._defaults.terms import rounded
+from gpzoo._defaults.timeline import CLEAR_ODDS, read_timeline
+
+
+def suggest_for_series(
+    x: pd.DataFrame,
+    y: pd.Series,
+    time: str,
+    holidays: Mapping[str, Sequence[str]],
+    period: Sequence[float] | None,
+    negative: bool,
+    earlier: int = 0,
+) -> list[Suggestion]:
+    """Return the model of y, or that of log y, or both in this order if the scale is in doubt.
+
+    Args:
+        x: The time, the columns that mark holidays, and any other inputs.
+        y: The observations, which vary.
+        time: The column that is the time.
+        holidays: The columns that mark holidays, in groups whose effects are of like size.
+        period: The seasons' lengths in steps, in place of those of the calendar.
+        negative: Whether y may fall below zero, even if it has not so far.
+        earlier: How many of the first rows lie apart, and are there only to show a holiday or an input. They have no
+            say in the seasons or the time scales.
+    """
+    marks = {column for columns in holidays.values() for column in columns}
+    known = [column for column in x if column != time and column not in marks and x[column].nunique() > 1]
+    roles = Roles(time, known=known, holidays={group: columns for group, columns in holidays.items() if columns})
+    plain = numeric_target(y, x[time].rank().to_numpy(), may_count=not negative)
+    line = read_timeline(x[earlier:], time, without_other_inputs(x, roles, time, plain.working)[earlier:], period)
+    if plain.likelihood._outcome.counts:
+        # The trend carries the level, so a learned mean would be one more parameter to no purpose.
+        return [default_model(x, plain, roles, line, mean=rounded(np.log(y.mean()), 3))]
+    odds = line.log_odds_of_log(plain.working[earlier:]) if y.min() > 0 and not negative else -np.inf
+    targets = [] if odds > CLEAR_ODDS else [plain]
+    if odds > -CLEAR_ODDS:
+        targets.append(log_target(y))
+    return [default_model(x, target, roles, line) for target in targets]

@@ -1,0 +1,64 @@
+"""A chosen model, with its reasons and its source."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpzoo._core.types import Inputs, Targets
+from gpzoo._fit.gp import GP
+from gpzoo._fit.result import Fit, announced
+from gpzoo._fit.scales import fit_scales
+from gpzoo._fit.settings import Settings, check_settings
+from gpzoo._runtime.editable import write_editable
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """The model that `suggest` chose, with its reasons and its source.
+
+    Attributes:
+        model: The model, ready for `fit`.
+        source: The text of a Python file that defines `model`, with the reasons as comments.
+        reasons: A sentence or two for each choice, with the option that reverses it where there is one.
+        log_model: The same terms for log y, with priors for that scale, where the data leave it in doubt whether to
+            take logs. Otherwise it is None.
+
+    Example:
+        >>> import gpzoo as gz
+        >>> gz.suggest([1.0, 2.0, 4.0], [0.3, 0.9, 0.4]).source.splitlines()[-1]
+        'model = gz.GP(smooth, lk.Gaussian())'
+    """
+
+    model: GP
+    source: str
+    reasons: tuple[str, ...]
+    log_model: GP | None = None
+
+    def __str__(self) -> str:
+        return "\n  ".join(["The model, chosen from the data:", *self.reasons])
+
+    def fit(self, x: Inputs, y: Targets, **settings: Any) -> Fit:
+        """Fit the model, as `gpzoo fit` does. If there is a `log_model`, predictions average the two by evidence.
+
+        If only one of the two fits passes its checks, the result is that one alone, with a note that says so.
+
+        Args:
+            x: The inputs, as for `gz.fit`.
+            y: The observations.
+            **settings: The other arguments of `gz.fit`.
+        """
+        check_settings(self.model, **settings)
+        return announced(fit_scales(self.model, self.log_model, x, y, Settings(**settings)))
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the source to a file that you can edit, and then load with `zoo.model`.
+
+        Args:
+            path: The name for the file. If a file of that name is your own, or you have edited it, it is left alone
+                and a number is added to the name.
+
+        Returns:
+            The path that was written.
+        """
+        return write_editable(Path(path), self.source)

@@ -1,0 +1,1 @@
+"""Forecasts: calendars, holidays, and a panel of series."""

@@ -1,1 +1,0 @@
-"""What surrounds a fit: reading tables, choosing a default model, studies and their reports."""
