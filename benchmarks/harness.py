@@ -1,7 +1,6 @@
 """What a case is given: a way to run contestants in fresh processes, and a table to fill."""
 
 import json
-import math
 import os
 import subprocess
 import sys
@@ -10,9 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import commits
 import environments
 import numpy as np
 
+ONE_THREAD = dict.fromkeys(("GPZOO_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 _CONTESTANT = Path(__file__).with_name("contestant.py")
 _FULL_PATIENCE = 3600.0
 
@@ -22,8 +23,19 @@ class Skip(Exception):
 
 
 class Case(NamedTuple):
-    function: Callable
+    function: Callable[["Bench"], None]
     seconds: int
+
+
+class Row(NamedTuple):
+    """One figure of a case. Its target, and with that its verdict, may be empty."""
+
+    quantity: str
+    value: float
+    unit: str
+    basis: str
+    target: str
+    verdict: str
 
 
 def case(seconds):
@@ -32,11 +44,16 @@ def case(seconds):
 
 
 class Bench:
+    """One run of one case, under the options of run.py."""
+
     def __init__(self, name, options):
         self.name = name
-        self.smoke, self.full = options.smoke, options.full
+        self.smoke = options.smoke
+        self.full = options.full
+        self.commit = options.commit
         self.patience = _FULL_PATIENCE if self.full else self.size(options.patience, 8.0)
-        self.rows, self.contestants, self.software = [], {}, {}
+        self.rows: list[Row] = []
+        self.software: dict[str, dict[str, str]] = {}
         self._peer_python = options.peer_python
 
     def size(self, real, smoke):
@@ -47,11 +64,11 @@ class Bench:
         if missing := [name for name in files if not folder or not (Path(folder) / name).is_file()]:
             raise Skip(f"GPZOO_REFERENCE_DATA does not name a folder with {', '.join(missing)}")
 
-    def run(self, label, function, *, peer=None, variables=None, core=None, **arguments):
+    def run(self, label, function, *, peer=None, commit=None, variables=None, core=None, **arguments):
         """Call `function(**arguments)` in a new process with empty compilation caches, and return its dict.
 
-        `peer` names the environment, and `core` pins the process to one core. The result gains `peak_gb`. It is kept
-        in results.json under `label`, but for the keys that start with an underscore.
+        `peer` names the environment, `commit` another version of gpzoo to import, and `core` the one core to run on.
+        `variables` are added to the process's environment. The result gains `peak_gb`.
         """
         if peer and environments.too_old(peer, self._peer_python):
             raise Skip(f"{peer} needs Python 3.12 or later: give --peer-python, and delete any benchmarks/.venv-{peer}")
@@ -59,11 +76,12 @@ class Bench:
         with tempfile.TemporaryDirectory() as scratch:
             settings = {
                 **{key: value for key, value in os.environ.items() if not key.startswith(("JAX_", "GPZOO_THREADS"))},
+                "PYTHONPATH": commits.python_path(commit or self.commit),
                 "JAX_PLATFORMS": "cpu",
                 "GPZOO_CACHE_DIR": "off",
                 "NUMBA_CACHE_DIR": f"{scratch}/numba",
                 "PYTENSOR_FLAGS": f"base_compiledir={scratch}/pytensor",
-                **({} if core is None else {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}),
+                **({} if core is None else ONE_THREAD),
                 **(variables or {}),
             }
             answer = Path(scratch) / "answer.json"
@@ -73,19 +91,18 @@ class Bench:
             if done.returncode:
                 raise RuntimeError(f"{label} ended with status {done.returncode}:\n{done.stdout[-4000:]}")
             result = json.loads(answer.read_text())
-        self.software.setdefault(peer or "project", {}).update(result.pop("software"))
-        self.contestants[label] = {key: _rounded(value) for key, value in result.items() if not key.startswith("_")}
+        self.software.setdefault(peer or "gpzoo", {}).update(result.pop("software"))
         return result
 
     def record(self, quantity, value, unit="", basis="measured"):
-        """A figure without a target."""
-        self._add(quantity, "", value, unit, basis, "")
+        """Add a figure without a target."""
+        self._add(Row(quantity, float(value), unit, basis, "", ""))
 
     def at_least(self, quantity, value, target, unit="", basis="measured"):
-        self._add(quantity, f"≥ {_text(target, unit)}", value, unit, basis, "met" if value >= target else "MISSED")
+        self._add(Row(quantity, float(value), unit, basis, f"≥ {target:g}", "met" if value >= target else "MISSED"))
 
     def at_most(self, quantity, value, target, unit="", basis="measured"):
-        self._add(quantity, f"≤ {_text(target, unit)}", value, unit, basis, "met" if value <= target else "MISSED")
+        self._add(Row(quantity, float(value), unit, basis, f"≤ {target:g}", "met" if value <= target else "MISSED"))
 
     def agree(self, quantity, first, second, tolerance):
         """Check that two numbers or vectors are equal, relative to the second's largest entry."""
@@ -94,20 +111,10 @@ class Bench:
 
     def consistent(self, quantity, error, tolerance):
         """Check a discrepancy that would make the timings meaningless."""
-        self._add(quantity, f"≤ {tolerance:g}", error, "", "measured", "agree" if error <= tolerance else "DISAGREE")
+        verdict = "agree" if error <= tolerance else "DISAGREE"
+        self._add(Row(quantity, float(error), "", "measured", f"≤ {tolerance:g}", verdict))
 
-    def _add(self, quantity, target, value, unit, basis, verdict):
-        shown = {"quantity": quantity, "target": target, "measured": _text(value, unit), "basis": basis}
-        self.rows.append({**shown, "verdict": verdict, "value": _rounded(float(value))})
-        print("|", " | ".join([self.name, *shown.values(), verdict]), "|", flush=True)
-
-
-def _text(value, unit):
-    digits = 4 if 1 <= abs(value) < 1.1 else 3  # R-hat needs the fourth.
-    return f"{value:,.0f} {unit}".strip() if abs(value) >= 999.5 else f"{value:.{digits}g} {unit}".strip()
-
-
-def _rounded(value):
-    if isinstance(value, float):
-        return float(f"{value:.7g}") if math.isfinite(value) else None
-    return [_rounded(item) for item in value] if isinstance(value, list) else value
+    def _add(self, row):
+        self.rows.append(row)
+        cells = self.name, row.quantity, f"{row.value:.4g} {row.unit}", row.basis, row.target, row.verdict
+        print("|", " | ".join(cells), "|", flush=True)

@@ -10,21 +10,9 @@ from pathlib import Path
 
 import threadpoolctl
 
-_PACKAGES = (
-    "jax",
-    "numpyro",
-    "numpy",
-    "scipy",
-    "numba",
-    "tinygp",
-    "gpjax",
-    "pymc",
-    "pytensor",
-    "nutpie",
-    "statsforecast",
-    "gpboost",
-)
-_DISTRIBUTIONS = {"gpzoo": "numpyro-gpzoo", "sklearn": "scikit-learn", **{name: name for name in _PACKAGES}}
+_PEERS = ("tinygp", "gpjax", "pymc", "pytensor", "nutpie", "statsforecast", "gpboost")
+_DISTRIBUTIONS = {name: name for name in ("jax", "numpyro", "numpy", "scipy", "numba", *_PEERS)}
+_DISTRIBUTIONS["sklearn"] = "scikit-learn"
 
 
 def cores():
@@ -35,21 +23,29 @@ def load():
     return round(os.getloadavg()[0], 2)
 
 
-def hardware():
-    return {
-        "processor": _field("/proc/cpuinfo", "model name") or platform.processor(),
-        "cores": cores(),
-        "memory_gb": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9),
-        "system": f"{platform.system()} {platform.machine()}",
-    }
+def memory_gb():
+    return round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9)
+
+
+def describe():
+    processor = _field("/proc/cpuinfo", "model name") or platform.processor()
+    return f"{processor}; {cores()} cores; {memory_gb()} GB; {platform.system()} {platform.machine()}"
 
 
 def software():
-    """The versions of what this process has imported, and the kernel that each BLAS chose."""
+    """Return the versions of what this process has imported, and the kind of each BLAS with the kernel it chose."""
     versions = {name: importlib.metadata.version(name) for key, name in _DISTRIBUTIONS.items() if key in sys.modules}
     pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
-    blas = sorted({f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')})" for pool in pools})
-    return {"python": platform.python_version(), **versions, "blas": blas}
+    blas = {pool["internal_api"]: pool.get("architecture", pool["version"]) for pool in pools}
+    return {"python": platform.python_version(), **versions, **blas}
+
+
+def describe_software(environments):
+    """Return one line for what `software` found in each environment."""
+    return "; ".join(
+        f"{environment}: " + " ".join(f"{name}={version}" for name, version in versions.items())
+        for environment, versions in environments.items()
+    )
 
 
 def peak_gb():

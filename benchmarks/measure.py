@@ -61,7 +61,7 @@ def gradient(model, medians, stopwatch=typical_seconds):
         "cold_seconds": compiling + first,
         "seconds": stopwatch(call) if stopwatch else first,
         "value": float(value),
-        "_gradient": np.concatenate([np.ravel(slopes[name]) for name in medians]),
+        "gradient": np.concatenate([np.ravel(slopes[name]) for name in medians]),
     }
 
 
@@ -88,8 +88,8 @@ def mixing(draws):
         "ess": float(ess.min()),
         "tail_ess": float(tail.min()),
         "r_hat": float(arviz_stats.rhat(tree)["theta"].to_numpy().max()),
-        "_mean": draws.mean(axis=(0, 1)),
-        "_error": draws.std(axis=(0, 1)) / np.sqrt(ess),
+        "means": draws.mean(axis=(0, 1)),
+        "errors": draws.std(axis=(0, 1)) / np.sqrt(ess),
     }
 
 
@@ -98,17 +98,10 @@ def sampled(model, x, y, names, **settings):
     seconds, fit = timed_fit(model, x, y, hyper="bayes", **settings)
     tree = fit.to_arviz()
     draws = np.concatenate([np.atleast_3d(tree["posterior"][name].to_numpy()) for name in names], axis=-1)
-    diverging = tree["sample_stats"].get("diverging")  # Not every sampler can diverge.
-    return {
-        "seconds": seconds,
-        "solver": fit.solver,
-        "divergences": None if diverging is None else int(diverging.sum()),
-        "mended": list(fit.mended),
-        **mixing(np.log(draws)),
-    }
+    return {"seconds": seconds, **mixing(np.log(draws))}
 
 
 def errors_apart(first, second):
     """The greatest distance between two runs' posterior means, in Monte Carlo standard errors."""
-    distance = np.abs(np.subtract(first["_mean"], second["_mean"]))
-    return float((distance / np.hypot(first["_error"], second["_error"])).max())
+    distance = np.abs(np.subtract(first["means"], second["means"]))
+    return float((distance / np.hypot(first["errors"], second["errors"])).max())

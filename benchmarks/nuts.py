@@ -28,5 +28,5 @@ def chain(model, names, *, warmup, draws, seed, patience=math.inf, **options):
         "warmup_seconds": clock[warmup - 1],
         "warmup_gradients": sum(gradients[:warmup]),
         "gradients": sum(gradients[warmup:]),
-        "_draws": np.array(points[warmup:]),
+        "draws": np.array(points[warmup:]),
     }

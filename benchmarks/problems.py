@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 CO2_FILE = "mauna_loa_co2_gpml_1958_2003.csv"
+DAILY_FILE = "mauna_loa_co2_daily_noaa.csv"
+BIRTHS_FILE = "us_births_1969_1988.csv"
 
 # Every prior in the benchmarks is log-normal with log-scale 1, so its median says all.
 CO2_MEDIANS = {

@@ -1,23 +1,24 @@
 """Measure gpzoo against its speed, memory and accuracy targets. Run it on an idle machine.
 
-Prints a Markdown table as it goes and updates results.json after each case. The exit status is 1 if a case could not
+Prints a Markdown table as it goes and updates results.csv after each case. The exit status is 1 if a case could not
 be measured or its contestants disagree; a missed target is a result, not an error.
 """
 
 import argparse
 import datetime
 import inspect
-import json
 import sys
 import time
 import traceback
 from pathlib import Path
 
+import commits
 import machine
+import pandas as pd
 from cases import CASES
 from harness import Bench, Skip
 
-RESULTS = Path(__file__).with_name("results.json")
+RESULTS = Path(__file__).with_name("results.csv")
 
 
 def parse_options():
@@ -27,6 +28,7 @@ def parse_options():
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--smoke", action="store_true", help="check the harness on tiny problems, and write nothing")
     length.add_argument("--full", action="store_true", help="no time boxes and no shortened runs")
+    parser.add_argument("--commit", help="measure that commit of gpzoo in place of this checkout, and write nothing")
     parser.add_argument(
         "--patience", type=float, default=120, metavar="SECONDS", help="the time box for slow baselines (default: 120)"
     )
@@ -44,19 +46,30 @@ def parse_options():
     return options
 
 
-def save(name, record):
-    results = json.loads(RESULTS.read_text(encoding="utf-8")) if RESULTS.exists() else {}
-    results[name] = record
-    ordered = {name: results[name] for name in CASES if name in results}
+def save(bench, commit, load):
+    """Replace the case's rows in results.csv, and leave the text of the other cases' rows as it is."""
+    new = pd.DataFrame(bench.rows).assign(
+        value=[f"{row.value:.5g}" for row in bench.rows],
+        commit=commit,
+        date=datetime.date.today().isoformat(),
+        machine=machine.describe(),
+        load=load,
+        software=machine.describe_software(bench.software),
+    )
+    new.insert(0, "case", bench.name)
+    old = pd.read_csv(RESULTS, dtype=str, keep_default_na=False)
+    rows = [new if name == bench.name else old[old["case"] == name] for name in CASES]
     partial = RESULTS.with_suffix(".partial")
-    partial.write_text(json.dumps(ordered, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+    pd.concat(rows).to_csv(partial, index=False)
     partial.replace(RESULTS)
 
 
 def run_case(name, options):
-    """Whether the case ran, or was skipped, without a fault."""
+    """Run and save a case, and return whether it ran, or was skipped, without a fault."""
     bench = Bench(name, options)
-    start, load = time.perf_counter(), machine.load()
+    commit = commits.name(options.commit)
+    load = machine.load()
+    start = time.perf_counter()
     try:
         CASES[name].function(bench)
     except Skip as reason:
@@ -66,20 +79,10 @@ def run_case(name, options):
         traceback.print_exc()
         print(f"| {name} | see standard error | | | | FAILED |", flush=True)
         return False
-    record = {
-        "method": inspect.getdoc(CASES[name].function),
-        "date": datetime.date.today().isoformat(),
-        "seconds": round(time.perf_counter() - start),
-        "patience": None if options.full else options.patience,
-        "machine": {**machine.hardware(), "load_before": load},
-        "rows": bench.rows,
-        "contestants": bench.contestants,
-        "software": bench.software,
-    }
-    print(f"{name} took {record['seconds']} s", file=sys.stderr)
-    if not options.smoke:
-        save(name, record)
-    return all(row["verdict"] != "DISAGREE" for row in bench.rows)
+    print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    if not options.smoke and not options.commit:
+        save(bench, commit, load)
+    return all(row.verdict != "DISAGREE" for row in bench.rows)
 
 
 def main():
@@ -92,7 +95,7 @@ def main():
         return 0
     if options.smoke:
         print("A smoke run: the problems are tiny, so the figures mean nothing.\n")
-    print("| Case | Quantity | Target | Measured | Basis | Verdict |\n|---|---|---|---|---|---|", flush=True)
+    print("| Case | Quantity | Measured | Basis | Target | Verdict |\n|---|---|---|---|---|---|", flush=True)
     sound = [run_case(name, options) for name in names]
     return 0 if all(sound) else 1
 

@@ -1,4 +1,4 @@
-"""Simulation-based calibration of each sampler and of one that is wrong on purpose, into results/calibration.csv."""
+"""Simulation-based calibration of each sampler and of one that is wrong on purpose, into results/calibration."""
 
 import dataclasses
 import warnings
@@ -11,6 +11,7 @@ import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 
+OUT = Path(__file__).resolve().parents[1] / "results" / "calibration" / "p_values.csv"
 X = np.linspace(0, 5, 16)
 KERNEL = k.SquaredExponential(gz.about(1.5, 0.6), gz.about(1.0, 0.6), name="k")
 REGRESSION = gz.GP(KERNEL, lk.Gaussian(gz.about(0.3, 0.6)), mean=0)
@@ -20,7 +21,7 @@ SETTINGS = {"chains": 1, "warmup": 60, "draws": 150, "restarts": 2}
 
 
 def counts_the_data_twice(x, y, seed):
-    """NUTS on the wrong posterior."""
+    """Draw from the wrong posterior, which the calibration must notice."""
     fit = gz.fit(dataclasses.replace(REGRESSION, keep_copies=True), np.tile(x, 2), np.tile(y, 2), seed=seed, **SETTINGS)
     return {name: draws.values for name, draws in fit.to_arviz()["posterior"].data_vars.items()}
 
@@ -40,7 +41,7 @@ def main():
         rows += [(name, simulations, result.passed, quantity, p) for quantity, p in result.p_values.items()]
         print(name, "passed" if result.passed else "failed", flush=True)
     table = pd.DataFrame(rows, columns=["sampler", "simulations", "passed", "quantity", "p_value"])
-    table.to_csv(Path(__file__).parents[1] / "results" / "calibration.csv", index=False, float_format="%.3g")
+    table.to_csv(OUT, index=False, float_format="%.3g")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
-"""Make results/ again: python experiments/make_results.py [NAME ...]
+"""Make the results of the small studies again: python experiments/make_results.py [NAME ...]
 
-Each experiment runs into gpzoo-results/<name>, where it resumes, and its metrics, summary and headline figure are
-copied to results/<name>. The studies in full_size/ have a script of their own there.
+Each runs into gpzoo-results/NAME, where it resumes, and its metrics, summary and headline figure are copied to
+results/NAME. README.md names the studies that have scripts of their own.
 """
 
 import argparse
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -17,9 +16,8 @@ KEPT = ("metrics.csv", "summary.md", "headline.png")
 
 
 def main() -> int:
-    configs = {
-        path.stem: path for path in sorted((ROOT / "experiments").rglob("*.toml")) if "full_size" not in path.parts
-    }
+    configs = {name: name for name in gz.zoo.experiments()}
+    configs |= {name: ROOT / "experiments" / name / f"{name}.toml" for name in ("class_priors", "case_studies")}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of: {', '.join(configs)}")
     parser.add_argument("--jobs", type=int, default=1, help="the number of processes")
@@ -29,9 +27,6 @@ def main() -> int:
     gz.keep_compiled()
     status = 0
     for name in arguments.names or configs:
-        if configs[name].parent.name == "published" and not os.environ.get("GPZOO_REFERENCE_DATA"):
-            print(f"{name}: left as it is, because GPZOO_REFERENCE_DATA is not set.")
-            continue
         study = gz.run(configs[name], out=ROOT / "gpzoo-results" / name, jobs=arguments.jobs, progress=True)
         print(f"{name}: {study.finding}", *study.failed, "", sep="\n", flush=True)
         status |= bool(study.failed)

@@ -1,4 +1,4 @@
-"""How often is a default fit trusted and wrong, where the posterior may have many modes? Into results/modes.csv.
+"""How often is a default fit trusted and wrong, where the posterior may have many modes? Into results/modes.
 
 Each seed gives one problem, whose posterior is then computed by quadrature in NumPy. A fit is wrong if its log evidence
 is off by more than 0.2, or if over a tenth of its draws of the period or the lengthscale are in the wrong place.
@@ -9,6 +9,7 @@ is off by more than 0.2, or if over a tenth of its draws of the period or the le
 import argparse
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,17 +21,22 @@ import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 
-NOISE, SHAPE_SPREAD = 0.5, 0.4
-"""The median of the noise's prior, and the spread of that of a cycle's lengthscale. Amplitudes are about 1."""
+OUT = Path(__file__).resolve().parents[1] / "results" / "modes" / "fits.csv"
+NOISE = 0.5
+"""The median of the noise's prior. Amplitudes are about 1."""
+SHAPE_SPREAD = 0.4
+"""The spread of the prior on a cycle's lengthscale."""
 
 
 class Problem(NamedTuple):
+    """A model and data, with the means of computing the true posterior of one parameter."""
+
     model: gz.GP
     x: np.ndarray
     y: np.ndarray
     parameter: str
     """The one that has many modes."""
-    quadrature: object
+    quadrature: Callable[[], tuple[np.ndarray, np.ndarray]]
     """A function that gives a grid of that parameter, and the log of the evidence that lies at each point."""
 
 
@@ -63,15 +69,19 @@ def densely(gram, y, others=(), step=0.3):
 
 def at_frequencies(frequencies, x, y):
     """log p(y | frequency), from the periodic kernel's Fourier series."""
-    step, most = 0.3, 16
+    step = 0.3
+    most = 16  # Harmonics.
     turns = np.exp(2j * np.pi * frequencies[:, None] * x)
     powers = np.cumprod(np.broadcast_to(turns[:, None], (len(turns), most, len(x))), axis=1)
     waves = np.stack([powers.real, powers.imag], axis=2).reshape(len(turns), 2 * most, len(x))
     waves = np.concatenate([np.ones((len(turns), 1, len(x))), waves], axis=1)
-    products, projections, logs = waves @ waves.mT, waves @ y, []
+    products = waves @ waves.mT
+    projections = waves @ y
+    logs = []
     for log_scale in np.arange(-1.2, 2.2, step):
         orders = (np.arange(2 * min(most, int(4 + 4 / np.exp(log_scale))) + 1) + 1) // 2
-        sd, size = np.sqrt(np.where(orders, 2, 1) * ive(orders, np.exp(-2 * log_scale))), len(orders)
+        sd = np.sqrt(np.where(orders, 2, 1) * ive(orders, np.exp(-2 * log_scale)))
+        size = len(orders)
         eigenvalues, vectors = np.linalg.eigh(sd[:, None] * products[:, :size, :size] * sd)
         squares = ((sd * projections[:, None, :size]) @ vectors)[:, 0] ** 2 / eigenvalues.clip(1e-9)
         logs.append(over_scales(eigenvalues, squares, y) + log_normal(log_scale, 0, SHAPE_SPREAD) + np.log(step))
@@ -94,7 +104,8 @@ def over_periods(x, y, median, spread):
         if not rough.any():
             break
         new = (f[1:] + f[:-1])[rough] / 2
-        order = np.argsort(f := np.append(f, new))
+        f = np.append(f, new)
+        order = np.argsort(f)
         f, logs = f[order], np.append(logs, density(new))[order]
     return 1 / f[::-1], (logs + np.log(np.gradient(f)))[::-1]
 
@@ -112,8 +123,10 @@ def log_uniform(rng, low, high):
 def periodic(rng):
     """A cycle with one to three harmonics, from hidden in the noise to plain, under a prior that is off centre."""
     x = inputs(rng, rng.choice([30, 100, 300, 600], p=[0.3, 0.35, 0.25, 0.1]), 100.0)
-    period, spread = 100 / log_uniform(rng, 4, 25), rng.choice([0.3, 0.5])
-    median, orders = period * np.exp(spread * rng.uniform(-2, 2)), np.arange(1, rng.integers(2, 5))
+    period = 100 / log_uniform(rng, 4, 25)
+    spread = rng.choice([0.3, 0.5])
+    median = period * np.exp(spread * rng.uniform(-2, 2))
+    orders = np.arange(1, rng.integers(2, 5))
     phases = 2 * np.pi * (x[:, None] * orders / period + rng.uniform(size=len(orders)))
     signal = np.sin(phases) @ rng.uniform(0.3, 1, len(orders))
     y = log_uniform(rng, 0.15, 2) * signal + NOISE * rng.normal(size=len(x))
@@ -145,7 +158,8 @@ def one_term(rng):
 
     def quadrature():
         """Hundreds of rows can fix the lengthscale to 2%, so a second grid covers only the part that matters."""
-        logs = on(coarse := np.arange(-5.5, 5, 0.1))
+        coarse = np.arange(-5.5, 5, 0.1)
+        logs = on(coarse)
         high = coarse[logs > logs.max() - 12]
         fine = np.linspace(high[0] - 0.1, high[-1] + 0.1, 120)
         return np.exp(fine), on(fine)
@@ -160,7 +174,8 @@ def two_terms(rng):
     terms = [k.SquaredExponential(gz.about(1), gz.about(m), name=name) for m, name in zip(medians, "kj", strict=True)]
 
     def quadrature(step=0.25):
-        grid, ratios = np.arange(-4.5, 3.5, step), np.arange(-4, 4.1, 2 * step)
+        grid = np.arange(-4.5, 3.5, step)
+        ratios = np.arange(-4, 4.1, 2 * step)
         grams = np.array([smooth(x, scale) for scale in np.exp(grid)])
         logs = np.array([[densely(gram + np.exp(2 * r) * grams, y, [r]) for r in ratios] for gram in grams])
         logs = logsumexp(logs + log_normal(grid, np.log(medians[1])), axis=(1, 2))
@@ -184,6 +199,7 @@ def misplaced(draws, grid, logs):
 
 
 def judged(seed, reference=None, **settings):
+    """Fit one problem, and return a row that compares the fit with quadrature, or with its result `reference`."""
     model, x, y, parameter, quadrature = problem(seed)
     grid, logs = reference or quadrature()
     start = time.process_time()
@@ -191,7 +207,9 @@ def judged(seed, reference=None, **settings):
         fit = gz.fit(model, x, y, **settings)
     seconds = time.process_time() - start
     error = np.nan if fit.log_evidence is None else fit.log_evidence - logsumexp(logs)
-    share = misplaced(np.array([fit._setup.named(theta)[parameter] for theta in fit._posterior.theta]), grid, logs)
+    # `to_arviz` has the same draws, but spends a factorisation on each, which costs more than the fit.
+    draws = fit._setup.named(fit._posterior.theta)[parameter]
+    share = misplaced(draws, grid, logs)
     return {
         "seed": seed,
         "family": FAMILIES[seed % len(FAMILIES)].__name__,
@@ -213,7 +231,7 @@ def main():
     arguments = parser.parse_args()
     gz.keep_compiled()
     table = pd.DataFrame(judged(seed) for seed in range(arguments.first, arguments.first + arguments.count))
-    table.to_csv(Path(__file__).parents[1] / "results" / "modes.csv", index=False, float_format="%.3g")
+    table.to_csv(OUT, index=False, float_format="%.3g")
     print(pd.crosstab(table["family"], [table["trusted"], table["wrong"]]))
 
 

@@ -7,6 +7,7 @@ hold no gpzoo and because an unused import would count towards its memory.
 from harness import Case
 
 from cases import (
+    case_studies,
     co2,
     dense,
     forecasts,
@@ -40,6 +41,7 @@ _GROUPS = (
     rivals,
     forecasts,
     noise_and_outputs,
+    case_studies,
 )
 
 CASES = {name: value for group in _GROUPS for name, value in vars(group).items() if isinstance(value, Case)}

@@ -38,9 +38,7 @@ def plain_gradient(rows, composite):
         model = peers.plain(covariance, medians, *problems.smooth_surface(rows, COLUMNS))
         return measure.gradient(model, medians, lambda call: measure.best_seconds(call, budget=0.7, least=2))
 
-    by_differences, by_product = timing(_by_differences), timing(_by_product)
-    best = min(by_differences, by_product, key=lambda result: result["seconds"])
-    return {**best, "seconds_by_differences": by_differences["seconds"], "seconds_by_product": by_product["seconds"]}
+    return min(timing(_by_differences), timing(_by_product), key=lambda result: result["seconds"])
 
 
 def own_gradient(rows, composite):
@@ -86,7 +84,7 @@ def _race(bench, size, rounds, rivals, **problem):
             runs[name].append(bench.run(f"{name}, {size}, round {turn}", function, **arguments))
     own, plain = runs["gpzoo"][0], runs["plain NumPyro"][0]
     bench.agree(f"{size}, value", own["value"], plain["value"], 1e-8)
-    bench.agree(f"{size}, gradient", own["_gradient"], plain["_gradient"], 1e-7)
+    bench.agree(f"{size}, gradient", own["gradient"], plain["gradient"], 1e-7)
     seconds = {name: np.array([run["seconds"] for run in results]) for name, results in runs.items()}
     bench.record(f"{size}, gpzoo value and gradient", 1e3 * np.median(seconds["gpzoo"]), "ms")
     return {name: times / seconds["gpzoo"] for name, times in seconds.items()}

@@ -7,8 +7,8 @@ import pandas as pd
 import peers
 import problems
 from harness import Skip, case
+from problems import BIRTHS_FILE, DAILY_FILE
 
-BIRTHS_FILE, DAILY_FILE = "us_births_1969_1988.csv", "mauna_loa_co2_daily_noaa.csv"
 YEAR = 365.25
 # Time is in days and births are in thousands.
 BIRTHS = {
@@ -108,12 +108,12 @@ def births_gradient(bench):
     compiled first and then timed once.
     """
     bench.needs(BIRTHS_FILE)
-    if machine.hardware()["memory_gb"] < 14 and not bench.smoke:
+    if machine.memory_gb() < 14 and not bench.smoke:
         raise Skip("the plain model needs a machine with 14 GB")
     rows = bench.size(None, 200)
     own, plain = bench.run("gpzoo", own_births, rows=rows), bench.run("plain NumPyro", plain_births, rows=rows)
     bench.agree("value", own["value"], plain["value"], 1e-7)
-    bench.agree("gradient", own["_gradient"], plain["_gradient"], 1e-5)
+    bench.agree("gradient", own["gradient"], plain["gradient"], 1e-5)
     bench.record("gpzoo value and gradient", 1e3 * own["seconds"], "ms")
     bench.at_least("speed-up over plain", plain["seconds"] / own["seconds"], 100, "×")
     bench.record("gpzoo peak memory", own["peak_gb"], "GB")

@@ -68,6 +68,7 @@ def power_plant(bench):
     """
     own = bench.run("gpzoo", fit_power_plant, rows=bench.size(None, 500), points=bench.size(500, 20))
     bench.at_most("test RMSE", own["rmse"], 4.0, "MW")
+    bench.record("the fit's warnings", len(own["warnings"]))
     bench.record("cold", own["seconds"], "s")
     bench.record("peak memory", own["peak_gb"], "GB")
 

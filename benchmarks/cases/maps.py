@@ -52,7 +52,6 @@ def _scores(mean, sd, y):
     z = (y.to_numpy() - mean) / sd
     return {
         "rmse": np.sqrt(np.mean((z * sd) ** 2)),
-        "mae": np.mean(np.abs(z * sd)),
         "crps": np.mean(sd * (z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - np.pi**-0.5)),
         "coverage": 100 * np.mean(np.abs(z) < norm.ppf(0.975)),
     }
@@ -64,8 +63,7 @@ def _by_depth(train, test, mean, sd):
 
     deep = KDTree(train[["east", "north"]]).query(test[["east", "north"]])[0] > 10
     return {
-        name: {"rows": rows.sum(), "bias": np.mean(mean[rows] - test.temp[rows])}
-        | _scores(mean[rows], sd[rows], test.temp[rows])
+        name: {"bias": np.mean(mean[rows] - test.temp[rows])} | _scores(mean[rows], sd[rows], test.temp[rows])
         for name, rows in (("within 10 km", ~deep), ("beyond 10 km", deep))
         if rows.any()
     }
@@ -95,12 +93,10 @@ def fit_heaton(name, every, patches=None, hyper="map", draws=None):
         "seconds": seconds + predicting,
         "fit_seconds": seconds,
         "log_likelihood": fit.log_marginal_likelihood,
-        "trusted": fit.trusted,
         "warnings": fit.warnings,
-        "mended": fit.mended,
-        "hyperparameters": fit.summary().iloc[:, :2].round(5).to_dict("index"),
+        "bulk_ess": next((check.value for check in fit.checks if check.name == "bulk ESS"), None),
         **_scores(mean, sd, test.temp),
-        **_by_depth(train, test, mean, sd),
+        "by_depth": _by_depth(train, test, mean, sd),
     }
 
 
@@ -131,7 +127,6 @@ def fit_gpboost(every):
     predicting, found = measure.timed(lambda: model.predict(gp_coords_pred=new, X_pred=new_design, predict_var=True))
     return {
         "seconds": seconds + predicting,
-        "fit_seconds": seconds,
         "log_likelihood": -model.get_current_neg_log_likelihood(),
         **_scores(found["mu"], np.sqrt(found["var"]), test.temp),
     }
@@ -151,13 +146,7 @@ def fit_simulated(rows):
     seconds, fit = measure.timed_fit(model, x[:rows], y[:rows], hyper="map", solver=gz.Vecchia(NEIGHBOURS))
     found = fit.predict(x[rows:])
     predicting, (mean, sd) = measure.timed(lambda: (found.mean, found.sd))
-    return {
-        "seconds": seconds + predicting,
-        "fit_seconds": seconds,
-        "coverage": 100 * np.mean(np.abs(y[rows:] - mean) < 1.96 * sd),
-        "warnings": fit.warnings,
-        **fit.hyperparameters,
-    }
+    return {"seconds": seconds + predicting, "coverage": 100 * np.mean(np.abs(y[rows:] - mean) < 1.96 * sd)}
 
 
 def _record_scores(bench, label, found):
@@ -198,6 +187,9 @@ def heaton(bench):
     bench.at_most("CRPS", own["crps"], 0.83)
     bench.record("95% coverage", own["coverage"], "%")
     bench.at_most("its distance from 95%", abs(own["coverage"] - 95), 2, "points")
+    for depth, found in own["by_depth"].items():
+        bench.record(f"{depth} of a training row: mean error", found["bias"])
+        bench.record(f"{depth} of a training row: 95% coverage", found["coverage"], "%")
     bench.at_most("peak memory", own["peak_gb"], 4, "GB")
     bench.record("cold", own["seconds"], "s")
     bench.at_least("times as fast as GPBoost", peer["seconds"] / own["seconds"], 1, "×")
@@ -221,6 +213,8 @@ def heaton_bayes(bench):
     bench.record("the fit", full["fit_seconds"], "s")
     bench.record("times as long as MAP", full["fit_seconds"] / point["fit_seconds"], "×")
     bench.record("peak memory", full["peak_gb"], "GB")
+    bench.record("the fit's warnings", len(full["warnings"]))
+    bench.record("least bulk ESS", full["bulk_ess"])
     _record_scores(bench, "full Bayes", full)
     bench.record("CRPS, less that of MAP", full["crps"] - point["crps"])
 

@@ -1,7 +1,6 @@
 """The accuracy of changing noise and of several outputs. Nothing here is timed."""
 
-import warnings
-
+import measure
 import numpy as np
 import problems
 from harness import case
@@ -13,13 +12,13 @@ IMPACT = 14.0
 def _fit(model, x, y, **settings):
     import gpzoo as gz
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", gz.FitWarning)  # The cases count the fits that are not trusted.
-        return gz.fit(gz.zoo.model(model) if isinstance(model, str) else model, x, y, **settings)
+    return measure.timed_fit(gz.zoo.model(model) if isinstance(model, str) else model, x, y, **settings)[1]
 
 
 def motorcycle_folds(model, folds):
-    table, rows, untrusted = problems.reference("mcycle.csv"), [], 0
+    table = problems.reference("mcycle.csv")
+    rows = []
+    untrusted = 0
     for fold in range(folds):
         train, test = table[table["fold"] != fold], table[table["fold"] == fold]
         fit = _fit(model, train[["time_ms"]], train["accel_g"])
@@ -102,7 +101,6 @@ def cadmium(metals, terms, transform, stride):
     return {
         "error": np.abs(prediction.quantile(0.5) - y).mean(),
         "coverage": 100 * ((lower <= y) & (y <= upper)).mean(),
-        "trusted": fit.trusted,
     }
 
 

@@ -72,13 +72,12 @@ def _sklearn_model(problem):
 
 def sklearn_optimum(problem, stride):
     model, (x, y) = _sklearn_model(problem), _data(problem, stride)
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(action="ignore"):
         seconds, _ = measure.timed(lambda: model.fit(x, y))
     return {
         "seconds": seconds,
         "at_start": model.log_marginal_likelihood(model.kernel.theta),
         "optimum": model.log_marginal_likelihood_value_,
-        "warnings": [str(warning.message) for warning in caught],
     }
 
 

@@ -35,7 +35,7 @@ def fit_folds(sizes):
         x, y = problems.smooth_surface(rows, 3, seed=fold)
         seconds.append(measure.timed_fit(model, x, y, hyper="bayes", draws=200)[0])
         compilations.append(len(events))
-    return {"rows": sizes, "seconds": seconds, "compilations": compilations}
+    return {"seconds": seconds, "compilations": compilations}
 
 
 @case(seconds=55)
@@ -49,7 +49,7 @@ def threads(bench):
     blas = {"OPENBLAS_NUM_THREADS": "1"}
     one = co2.run_full_bayes(bench, "one thread", again=True, variables={**blas, "GPZOO_THREADS": "1"})
     every = co2.run_full_bayes(bench, "every core", again=True, variables=blas)
-    bench.agree("posterior means", one["_mean"], every["_mean"], 1e-12)
+    bench.agree("posterior means", one["means"], every["means"], 1e-12)
     bench.record("speed-up, cold", one["seconds"] / every["seconds"], "×")
     bench.at_least("speed-up, warm", one["warm_seconds"] / every["warm_seconds"], 1, "×")
 
@@ -66,7 +66,7 @@ def disk_cache(bench):
         caches = {"GPZOO_CACHE_DIR": f"{folder}/jax"}
         first = bench.run("first run", cached_bayes, variables=caches, **problem)
         second = bench.run("second run", cached_bayes, variables=caches, **problem)
-    bench.agree("posterior means", second["_mean"], first["_mean"], 1e-12)
+    bench.agree("posterior means", second["means"], first["means"], 1e-12)
     bench.record("time saved", first["seconds"] - second["seconds"], "s")
     bench.at_least("speed-up of the second run", first["seconds"] / second["seconds"], 1, "×")
 

@@ -47,7 +47,7 @@ def run_pymc(rows, chains, patience):
         "sampling_seconds": seconds,
         "gradients_per_second": float(steps / seconds),
         "value": -float(model.compile_logp(mode="FAST_COMPILE")(point)),
-        "_draws": np.log(np.stack([trace["posterior"][name] for name in CO2_MEDIANS], -1)) if finished else None,
+        "draws": np.log(np.stack([trace["posterior"][name] for name in CO2_MEDIANS], -1)) if finished else None,
     }
 
 
@@ -55,7 +55,7 @@ def _count(runs):
     """The gradients that lead to the goal: the median over runs of (warm-up gradients, later gradients, draws)."""
     counts = [warmup + later * GOAL / measure.mixing(draws)["ess"] for warmup, later, draws in runs]
     pooled = measure.mixing(np.concatenate([draws for *_, draws in runs]))
-    return {"gradients": statistics.median(counts), "gradients_by_seed": counts, **pooled}
+    return {"gradients": statistics.median(counts), **pooled}
 
 
 def count_nutpie(rows, draws, seeds):
@@ -99,7 +99,7 @@ def count_numpyro(rows, draws, seeds):
         settings = {"draws": draws, "init_strategy": init_to_median, **NUMPYRO}
         chains = [nuts.chain(model, CO2_MEDIANS, seed=2 * seed + index, **settings) for index in range(2)]
         warmup, later = (sum(chain[key] for chain in chains) for key in ("warmup_gradients", "gradients"))
-        return warmup, later, np.stack([chain["_draws"] for chain in chains])
+        return warmup, later, np.stack([chain["draws"] for chain in chains])
 
     return _count([run(seed) for seed in range(seeds)])
 
@@ -159,8 +159,8 @@ def co2_peers(bench):
     fit_again(2)
     bench.agree("PyMC, value", peer["value"], value, 1e-6)
     times["PyMC with nutpie"] = peer["cold_seconds"] + needed / peer["gradients_per_second"]
-    if peer["_draws"] is not None:
-        bench.record("PyMC with nutpie, least bulk ESS of its finished run", measure.mixing(peer["_draws"])["ess"])
+    if peer["draws"] is not None:
+        bench.record("PyMC with nutpie, least bulk ESS of its finished run", measure.mixing(peer["draws"])["ess"])
         bench.record("PyMC with nutpie, time of that run", peer["cold_seconds"] + peer["sampling_seconds"], "s")
 
     for name, seconds in times.items():

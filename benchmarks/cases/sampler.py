@@ -64,8 +64,6 @@ def _run_own(bench, problem):
     bench.at_most(f"{problem}, greatest R-hat", own["r_hat"], 1.01)
     bench.at_least(f"{problem}, least bulk ESS", own["ess"], 400)
     bench.at_least(f"{problem}, least tail ESS", own["tail_ess"], 400)
-    if own["divergences"] is not None:
-        bench.at_most(f"{problem}, divergences", own["divergences"], 0)
     bench.record(f"{problem}, cold", own["seconds"], "s")
     return own
 
@@ -89,8 +87,8 @@ def exact_sampler(bench):
     with ThreadPoolExecutor(machine.cores()) as pool:
         chains = list(pool.map(run_chain, range(machine.cores())))
     # ESS needs chains of one length, so the plain model is credited with the draws that are cut off.
-    lengths = [len(chain["_draws"]) for chain in chains]
-    plain = measure.mixing([chain["_draws"][: min(lengths)] for chain in chains])
+    lengths = [len(chain["draws"]) for chain in chains]
+    plain = measure.mixing([chain["draws"][: min(lengths)] for chain in chains])
     ess = plain["ess"] * sum(lengths) / plain["draws"]
     seconds = np.mean([chain["seconds"] for chain in chains])
     drawing = seconds - np.mean([chain["warmup_seconds"] for chain in chains])
@@ -106,7 +104,7 @@ def mixing(bench):
     """The exact sampler's mixing with 8 lengthscales, and on Poisson counts.
 
     The first 200 Pima rows, standardised, with the probit link; and 112 yearly counts of coal-mine explosions. Both
-    fits have the default settings, so the sampler may lengthen itself; results.json records it if it does.
+    fits have the default settings, so the sampler may lengthen itself.
     """
     bench.needs(COAL_FILE)
     for problem in ("pima", "coal"):

@@ -6,6 +6,7 @@ import pandas as pd
 import peers
 import problems
 from harness import case
+from problems import DAILY_FILE
 
 MEDIANS = {
     "slow.amplitude": 1.0,
@@ -65,7 +66,7 @@ def state_space(bench):
         for turn in range(1, bench.size(7, 1) + 1)
     ]
     bench.agree("value", rounds[0][0]["value"], peer["value"], 1e-7)
-    bench.agree("gradient", rounds[0][0]["_gradient"], peer["_gradient"], 1e-6)
+    bench.agree("gradient", rounds[0][0]["gradient"], peer["gradient"], 1e-6)
     short, long = np.transpose([[run["seconds"] for run in pair] for pair in rounds])
     small, large = np.transpose([[run["peak_gb"] for run in pair] for pair in rounds])
     bench.record(f"n = {rows:,}, gpzoo value and gradient", 1e3 * np.median(short), "ms")
@@ -76,7 +77,6 @@ def state_space(bench):
     bench.record(f"n = {10 * rows:,}, peak memory", np.median(large), "GB")
 
 
-DAILY_FILE = "mauna_loa_co2_daily_noaa.csv"
 DAILY_MEDIANS = {
     "trend.amplitude": 50.0,
     "trend.lengthscale": 50.0,
@@ -115,7 +115,7 @@ def daily_season(bench):
     rows = bench.size(None, 400)
     own, grid = (bench.run(solver, daily_gradient, solver=solver, rows=rows) for solver in ("auto", "grid"))
     bench.agree("value", own["value"], grid["value"], 1e-7)
-    bench.agree("gradient", own["_gradient"], grid["_gradient"], 1e-5)
+    bench.agree("gradient", own["gradient"], grid["gradient"], 1e-5)
     bench.record("value and gradient", 1e3 * own["seconds"], "ms")
     bench.record("the same on the grid solver", grid["seconds"], "s")
     bench.at_least("speed-up over the grid solver", grid["seconds"] / own["seconds"], 50, "×")

@@ -31,8 +31,9 @@ def own_pairs(length):
     def repeated(letters, seed):
         return [chr(ord("A") + seed) * count for count in (letters, letters - 1)]
 
-    lengths, result = [length, 10 * length, 100 * length], {}
-    result["cold_seconds"] = _time_gram(random(length, seed=99))[0]
+    lengths = [length, 10 * length, 100 * length]
+    _time_gram(random(length, seed=99))  # The first call compiles.
+    result = {}
     for name, pair in (("random letters", random), ("one repeated letter", repeated)):
         # The lengths take turns, so that a drift in the machine's speed falls on all.
         rounds = [[_time_gram(pair(letters, seed))[0] for letters in lengths] for seed in range(12)]
@@ -43,7 +44,7 @@ def own_pairs(length):
 def own_gram(count, length):
     cold, gram = _time_gram(_proteins(count, length, seed=0))
     warm = statistics.median(_time_gram(_proteins(count, length, seed))[0] for seed in (1, 2, 3))
-    return {"cold_seconds": cold, "seconds": warm, "_gram": gram}
+    return {"cold_seconds": cold, "seconds": warm, "gram": gram}
 
 
 def dictionary_gram(count, length, patience):
@@ -61,13 +62,7 @@ def dictionary_gram(count, length, patience):
             break
     share = len(entries) / len(pairs)
     seconds = counting + (time.perf_counter() - start) / share
-    return {
-        "seconds": seconds,
-        "counting_seconds": counting,
-        "share": share,
-        "_pairs": pairs[: len(entries)],
-        "_entries": entries,
-    }
+    return {"seconds": seconds, "share": share, "pairs": pairs[: len(entries)], "entries": entries}
 
 
 @case(seconds=18)
@@ -97,7 +92,7 @@ def proteins(bench):
     problem = {"count": bench.size(400, 20), "length": bench.size(200, 50)}
     own = bench.run("gpzoo", own_gram, **problem)
     plain = bench.run("dictionaries", dictionary_gram, patience=bench.patience / 10, **problem)
-    bench.agree("entries", np.array(own["_gram"])[tuple(np.transpose(plain["_pairs"]))], plain["_entries"], 1e-10)
+    bench.agree("entries", np.array(own["gram"])[tuple(np.transpose(plain["pairs"]))], plain["entries"], 1e-10)
     basis = "measured" if plain["share"] == 1 else f"extrapolated from {plain['share']:.0%} of the pairs"
     bench.record("gpzoo, warm", own["seconds"], "s")
     bench.at_least("speed-up over dictionaries, warm", plain["seconds"] / own["seconds"], 10, "×", basis)

@@ -10,7 +10,7 @@ than counting rows by over two standard errors, with data sets as the units.
 import numpy as np
 import pandas as pd
 
-from gpzoo._workflow.study.overall import paired
+from gpzoo._study.overall import paired
 
 CHANGE = 0.1
 TUNING = ("yacht", "concrete", "ionosphere", "crabs")
@@ -51,7 +51,8 @@ def tables(folds: pd.DataFrame) -> dict[str, pd.DataFrame]:
     rows = []
     for statistic in (best, ROWS):
         for piece, part in testing.groupby("piece"):
-            says, changed = part[statistic] > rules[statistic][1], part["changed"]
+            says = part[statistic] > rules[statistic][1]
+            changed = part["changed"]
             counts = (says & changed).sum(), (~says & changed).sum(), (says & ~changed).sum(), (~says & ~changed).sum()
             rows.append((statistic, piece, *counts, (says == changed).mean()))
     ours, theirs = (right(testing, statistic, rules[statistic][1]) for statistic in (best, ROWS))

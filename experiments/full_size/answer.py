@@ -1,6 +1,6 @@
 """Gather the pieces in results/full_size: python experiments/full_size/answer.py
 
-It writes answer.md beside them, and results/answer.png. It fits nothing, and needs only the committed tables.
+It writes answer.md and answer.png beside them. It fits nothing, and needs only the committed tables.
 With GPZOO_REFERENCE_DATA set, M3's entrants are added.
 """
 
@@ -11,9 +11,10 @@ import advice
 import numpy as np
 import pandas as pd
 
-from gpzoo._workflow.report import overall_figure, style
-from gpzoo._workflow.report.tables import to_markdown
-from gpzoo._workflow.study.overall import LOG_DENSITY, LOSS, gains, overall, paired
+from gpzoo._report.overall_figure import against_rows
+from gpzoo._report.tables import to_markdown
+from gpzoo._runtime.figures import house_style
+from gpzoo._study.overall import LOG_DENSITY, LOSS, gains, overall, paired
 
 RESULTS = Path(__file__).resolve().parents[2] / "results" / "full_size"
 PAIRS = (("ml2", "bayes"), ("ml2", "map"), ("map", "bayes"))
@@ -40,12 +41,15 @@ def verdicts(folds: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for study, score in PRIMARY.items():
         part = folds[folds["study"] == study]
-        others = [LOSS, *[LOG_DENSITY, "smape_of_median", "scaled_interval_score"] * (study == "m3")]
-        for name in dict.fromkeys([score, *others]) if len(part) else ():
+        others = [LOSS, LOG_DENSITY, "smape_of_median", "scaled_interval_score"] if study == "m3" else [LOSS]
+        if part.empty:
+            continue
+        for name in dict.fromkeys([score, *others]):
+            label = f"{name} (primary)" if name == score else name
             for first, second in PAIRS:
                 found = overall(part, name, first, second)
                 numbers = found.gain, found.error, found.margin, (found.by_unit > 0).sum(), len(found.by_unit)
-                rows.append((study, name + " (primary)" * (name == score), f"{second} over {first}", *numbers))
+                rows.append((study, label, f"{second} over {first}", *numbers))
     return pd.DataFrame(rows, columns=["study", "score", "pair", "gain", "error", "95% margin", "ahead on", "of"])
 
 
@@ -76,7 +80,8 @@ def by_dataset(folds: pd.DataFrame) -> pd.DataFrame:
     table = groups[[score for score in (*SCORES, "scaled_interval_score") if score in folds]].mean()
     falls = {hyper: gains(folds, LOSS, second=hyper).groupby(keys[:3]).mean() for hyper in ("map", "bayes")}
     table["fall in loss, %"] = pd.concat(falls, names=["hyper"]).reorder_levels(keys)
-    table["CPU s"], table["untrusted"] = groups["cpu_seconds"].median(), groups["trusted"].agg(lambda ok: (~ok).sum())
+    table["CPU s"] = groups["cpu_seconds"].median()
+    table["untrusted"] = groups["trusted"].agg(lambda ok: (~ok).sum())
     return table.dropna(axis=1, how="all").reset_index()
 
 
@@ -93,14 +98,15 @@ def main() -> None:
     chosen = primary(folds)
     tables = {"Overall, with data sets or series as the units": verdicts(chosen), "By rows": by_band(chosen)}
     tables |= {f"The study {study}": by_dataset(part) for study, part in folds.groupby("study")}
-    if "The study m3" in tables and (folder := os.environ.get("GPZOO_REFERENCE_DATA")):
+    folder = os.environ.get("GPZOO_REFERENCE_DATA")
+    if folder and "The study m3" in tables:
         tables["M3's entrants"] = against_entrants(folds, Path(folder))
     tables |= advice.tables(chosen)
     sections = [f"## {title}\n\n{to_markdown(table)}" for title, table in tables.items()]
     heading = "# The full-size studies\n\nWritten by experiments/full_size/answer.py. A positive gain is better.\n"
     (RESULTS / "answer.md").write_text("\n".join([heading, *sections]), encoding="utf-8")
-    with style.house_style():
-        (RESULTS.parent / "answer.png").write_bytes(overall_figure.against_rows(chosen, width=6.4).png)
+    with house_style():
+        (RESULTS / "answer.png").write_bytes(against_rows(chosen, width=6.4).png)
 
 
 if __name__ == "__main__":

@@ -7,34 +7,43 @@ machine. GPZOO_REFERENCE_DATA names the folder with the data that gpzoo may not 
 """
 
 import argparse
-import dataclasses
 import json
 import os
 import shutil
 import sys
-from contextlib import closing
+import tomllib
 from pathlib import Path
 
 import pandas as pd
+import tomli_w
 
 import gpzoo as gz
-from gpzoo._workflow.runner import carry_out
-from gpzoo._workflow.study.config import Config, read_config
-from gpzoo._workflow.study.store import Store
-from gpzoo._workflow.study.workers import Workers
 
 HERE = Path(__file__).resolve().parent
-RESULTS, SCRATCH = (HERE.parents[1] / folder / "full_size" for folder in ("results", "gpzoo-results"))
+RESULTS = HERE.parents[1] / "results" / "full_size"
+SCRATCH = HERE.parents[1] / "gpzoo-results" / "full_size"
 
 
-def pieces() -> dict[Path, Config]:
-    """Each piece's config, by its folder within the results."""
-    configs = [read_config(path) for path in sorted(HERE.glob("*.toml"))]
-    return {
-        Path(config.name, entry.name): dataclasses.replace(config, datasets=(entry,))
-        for config in configs
-        for entry in config.datasets
-    }
+def pieces() -> dict[Path, dict[str, object]]:
+    """Return a config for each piece, which works from any folder, by the piece's folder within the results."""
+    found = {}
+    for path in sorted(HERE.glob("*.toml")):
+        config = tomllib.loads(path.read_text(encoding="utf-8"))
+        for model in config.get("models", []):
+            if isinstance(model, dict):
+                model["path"] = str(HERE / model["path"])
+        for entry in config["datasets"]:
+            name = entry.get("name") or Path(entry["path"]).stem
+            found[Path(path.stem, name)] = config | {"datasets": [entry]}
+    return found
+
+
+def write_config(piece: Path, config: dict[str, object]) -> Path:
+    """Write a piece's config beside the folder that it runs into."""
+    path = (SCRATCH / piece).with_suffix(".toml")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(tomli_w.dumps(config), encoding="utf-8")
+    return path
 
 
 def keep(source: Path, target: Path) -> None:
@@ -60,7 +69,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="STUDY[:DATASET]")
     parser.add_argument("--jobs", type=int, default=1, help="the number of processes")
     parser.add_argument("--list", action="store_true", help="say which pieces are done, and run nothing")
-    arguments, every = parser.parse_args(), pieces()
+    arguments = parser.parse_args()
+    every = pieces()
     missing = [piece for piece in every if not (RESULTS / piece / "folds.csv").exists()]
     if arguments.list:
         print(*(f"{':'.join(piece.parts):24}{'to run' if piece in missing else 'done'}" for piece in every), sep="\n")
@@ -70,13 +80,12 @@ def main() -> int:
         parser.error(f"no piece is called {', '.join(unknown)}. --list names them.")
     os.environ["GPZOO_THREADS"] = str(arguments.jobs)  # One thread for each fit, so that each can tell its CPU time.
     gz.dedicate_process()
-    gz.keep_compiled()
     status = 0
     for piece in [piece for found in asked.values() for piece in found] or missing:
         carry(RESULTS / piece, SCRATCH / piece)
+        config = write_config(piece, every[piece])
         try:
-            with closing(Workers(arguments.jobs)) as workers:
-                study = carry_out(every[piece], Store(SCRATCH / piece), workers, None, progress=True)
+            study = gz.run(config, out=SCRATCH / piece, jobs=arguments.jobs, progress=True)
         except KeyboardInterrupt:
             carry(SCRATCH / piece, RESULTS / piece)
             return 130

@@ -7,7 +7,8 @@ from _figure import save
 from gpzoo import bases, plots
 from gpzoo import kernels as k
 
-x, centres = np.linspace(-1, 1, 200), np.linspace(-1, 1, 9)
+x = np.linspace(-1, 1, 200)
+centres = np.linspace(-1, 1, 9)
 families = {
     "Polynomial": bases.polynomial(8),
     "Gaussian": bases.gaussian(centres, 0.2),

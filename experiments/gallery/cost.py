@@ -24,7 +24,8 @@ def seconds(solver, n, m):
 
 
 figure, (by_rows, by_features) = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True)
-rows, features = [100, 500, 2000, 10_000, 100_000], [10, 50, 250, 1250]
+rows = [100, 500, 2000, 10_000, 100_000]
+features = [10, 50, 250, 1250]
 for solver, label, most in (("features", "features: O(NM² + M³)", 5), ("dense", "kernel: O(N²M + N³)", 3)):
     style = {"marker": "o" if solver == "features" else "s", "label": label}
     by_rows.loglog(rows[:most], [seconds(solver, n, 50) for n in rows[:most]], **style)

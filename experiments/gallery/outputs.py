@@ -12,7 +12,8 @@ from gpzoo import plots
 
 rng = np.random.default_rng(0)
 day = np.linspace(0, 30, 60)
-warmth, swell = np.sin(day / 1.5) + np.sin(day / 3.7), np.cos(day / 1.1)
+warmth = np.sin(day / 1.5) + np.sin(day / 3.7)
+swell = np.cos(day / 1.1)
 truth = pd.DataFrame(
     {
         "temperature": 15 + 3 * warmth,

@@ -15,7 +15,8 @@ nodes = list("ABCDEF")
 ring = np.roll(np.eye(6), 1, axis=0)
 values, vectors = np.linalg.eigh(2 * np.eye(6) - ring - ring.T)
 diffusion = pd.DataFrame(vectors * np.exp(-1.5 * values) @ vectors.T, nodes, nodes)
-smooth, cycle = k.SquaredExponential(**unit), k.Periodic(**unit, period=2.0)
+smooth = k.SquaredExponential(**unit)
+cycle = k.Periodic(**unit, period=2.0)
 
 panels = {
     "Squared exponential": (smooth, x),

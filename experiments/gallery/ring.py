@@ -9,7 +9,8 @@ from gpzoo import machines
 
 rng = np.random.default_rng(0)
 outer = np.arange(160) % 2 == 1
-radius, angle = np.where(outer, 1.3, 0.1) + rng.uniform(0, 0.7, 160), rng.uniform(0, 2 * np.pi, 160)
+radius = np.where(outer, 1.3, 0.1) + rng.uniform(0, 0.7, 160)
+angle = rng.uniform(0, 2 * np.pi, 160)
 x = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
@@ -31,7 +32,8 @@ flat.contour(*grid.T, dual.decision_function(grid.reshape(-1, 2)).reshape(80, 80
 flat.set(aspect="equal", xlabel="x₁", ylabel="x₂", title="The kernel perceptron with k = (xᵀx′)²")
 
 first, third = np.meshgrid([-1, 2], [-2.8, 2.8])
-w, elevation = primal.weights_, np.radians(15)
+w = primal.weights_
+elevation = np.radians(15)
 lifted.plot_surface(first, -(primal.intercept_ + w[0] * first + w[2] * third) / w[1], third, color="grey", alpha=0.4)
 # Look almost along the plane, so that the gap shows.
 edge_on = np.arctan2(w[1], w[0]) - np.arccos(-w[2] * np.tan(elevation) / np.hypot(w[0], w[1]))

@@ -1,4 +1,4 @@
-"""The tutorial's pictures, drawn by running the tutorial's own code in an empty folder."""
+"""The pictures of the tutorial and the README, drawn by running their own code in an empty folder."""
 
 import contextlib
 import re
@@ -8,8 +8,16 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from _figure import save
 
-page = (Path(__file__).resolve().parents[2] / "docs" / "tutorial.md").read_text("utf-8")
-with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-    exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)), {})
+
+def run(page):
+    text = (Path(__file__).resolve().parents[2] / page).read_text("utf-8")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)), {})
+
+
+run("docs/tutorial.md")
 for number in plt.get_fignums():
     save(plt.figure(number), f"tutorial_{number}")
+with plt.rc_context({"figure.figsize": (8, 2.6)}):
+    run("README.md")
+save(plt.gcf(), "readme")
