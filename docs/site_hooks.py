@@ -62,7 +62,7 @@ def _reference(module: Any) -> Iterator[tuple[str, str]]:
 
 
 def on_files(files: Files, config: Any) -> Files:
-    """Add the pages, and list them in the order in which the README's table has them."""
+    """Add the pages, and arrange them as the README's table does."""
     manual = sorted((ROOT / "docs").glob("*.md"))
     sources = [ROOT / "README.md", *manual]
     for source in sources:  # The list grows as links are found.
@@ -76,10 +76,10 @@ def on_files(files: Files, config: Any) -> Files:
     reference = dict(_reference(gpzoo))
     for name, page in reference.items():
         files.append(File.generated(config, f"reference/{name}.md", content=page))
-    last_mention = {target: position for position, target in enumerate(_targets(ROOT / "README.md"))}
+    rows = re.findall(r"^\| ([^|]+) \| (\[.*) \|$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
     config.nav = [
         {"Home": "index.md"},
-        {"Manual": [page.name for page in sorted(manual, key=lambda page: last_mention.get(page, -1))]},
+        *({part: [Path(link).name for link in LINK.findall(links)]} for part, links in rows),
         {"Reference": [{name: f"reference/{name}.md"} for name in reference]},
     ]
     return files
