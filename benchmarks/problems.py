@@ -26,8 +26,8 @@ CO2_MEDIANS = {
 }
 
 
-def reference(name):
-    return pd.read_csv(Path(os.environ["GPZOO_REFERENCE_DATA"]) / name)
+def reference(name, **options):
+    return pd.read_csv(Path(os.environ["GPZOO_REFERENCE_DATA"]) / name, **options)
 
 
 def co2(rows=None):

@@ -23,6 +23,7 @@ from cases import (
     state_space,
     strings,
     study,
+    tables,
 )
 
 _GROUPS = (
@@ -42,6 +43,7 @@ _GROUPS = (
     forecasts,
     noise_and_outputs,
     case_studies,
+    tables,
 )
 
 CASES = {name: value for group in _GROUPS for name, value in vars(group).items() if isinstance(value, Case)}

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gpzoo._forecast.ahead import rows_ahead
     from gpzoo._forecast.forecast import forecast
     from gpzoo._forecast.picture import plot_forecast
-    from gpzoo._inference.solvers import HilbertSpace, Inducing, Vecchia
+    from gpzoo._inference.solvers import HilbertSpace, Inducing, LocalExperts, Vecchia
     from gpzoo._posterior.prediction import Prediction
     from gpzoo._predict_table import predict_table
     from gpzoo._report import report
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from gpzoo._sklearn import GPClassifier as GPClassifier
     from gpzoo._sklearn import GPRegressor as GPRegressor
     from gpzoo._study.compare import plan_comparison
+    from gpzoo._study.overview import overview
     from gpzoo._tables import read_table, read_xy
 
 __version__ = VERSION
@@ -48,6 +49,7 @@ __all__ = [
     "Inducing",
     "InputError",
     "InputNote",
+    "LocalExperts",
     "Prediction",
     "Suggestion",
     "Vecchia",
@@ -65,6 +67,7 @@ __all__ = [
     "load",
     "machines",
     "means",
+    "overview",
     "plan_comparison",
     "plot_forecast",
     "plots",
@@ -85,6 +88,7 @@ _HOMES = {
     "Fit": "_fit.result",
     "HilbertSpace": "_inference.solvers",
     "Inducing": "_inference.solvers",
+    "LocalExperts": "_inference.solvers",
     "Vecchia": "_inference.solvers",
     "Prediction": "_posterior.prediction",
     "Suggestion": "_defaults",
@@ -97,6 +101,7 @@ _HOMES = {
     "forecast": "_forecast.forecast",
     "keep_compiled": "_runtime.cache",
     "load": "_fit.loading",
+    "overview": "_study.overview",
     "plan_comparison": "_study.compare",
     "plot_forecast": "_forecast.picture",
     "predict_table": "_predict_table",

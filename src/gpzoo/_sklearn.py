@@ -12,6 +12,7 @@ from gpzoo._core.parameters import Floats
 from gpzoo._core.types import Inputs, Targets
 from gpzoo._data.frames import as_pandas, holds_numbers
 from gpzoo._data.inputs import as_array, refuse_rows
+from gpzoo._defaults import table_model
 from gpzoo._fit import fitting
 from gpzoo._fit.gp import GP
 from gpzoo._fit.program import as_model
@@ -21,7 +22,7 @@ from gpzoo._posterior.prediction import Prediction
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -106,7 +107,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             x = x.to_frame()
         if isinstance(x, pd.DataFrame):
             return validate_data(self, x, reset=reset, skip_check_array=True)
-        return validate_data(self, x, reset=reset, dtype=np.float64)
+        finite = "allow-nan" if self._fills else True
+        return validate_data(self, x, reset=reset, dtype=np.float64, ensure_all_finite=finite)
+
+    @property
+    def _fills(self) -> bool:
+        """Whether the model takes missing inputs."""
+        return self.kernel is None and (self.model is None or getattr(self.model, "fill_missing", False))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._fills
+        return tags
 
     def _targets(self, x: Inputs, y: Targets, dtype: DTypeLike | None) -> NDArray[np.generic]:
         if y is None:
@@ -122,7 +134,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Fit the user's model, which must be for a y like that of `likelihood`, or else the kernel with that."""
         model, needed = self.model and as_model(self.model), likelihood._outcome
         if model is None:
-            model = GP(kernels.SquaredExponential(ard=True) if self.kernel is None else self.kernel, likelihood)
+            model = table_model(x, y, needed.labels) if self.kernel is None else GP(self.kernel, likelihood)
         elif self.kernel is not None:
             raise InputError("Both kernel= and model= were given, and a model has its own kernel. Leave one out.")
         elif not isinstance(model, GP):
@@ -151,8 +163,8 @@ class GPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Gaussian-process regression as a scikit-learn estimator, for pipelines, cross-validation and searches.
 
     Args:
-        kernel: The kernel, which goes with Gaussian noise. By default it is a squared exponential with a lengthscale
-            for each column.
+        kernel: The kernel, which goes with Gaussian noise. By default the model is the one that `gpzoo.suggest` has
+            for a table of numbers and labels, whatever their names. It fills missing inputs.
         model: A whole `gpzoo.GP` in place of `kernel`, for another likelihood, mean or transform. None by default.
         hyper: How the hyperparameters are treated, as in `gpzoo.fit`. The default is the quick "map"; "bayes" samples.
         latent: How the function is inferred, as in `gpzoo.fit`. By default the likelihood chooses.
@@ -200,8 +212,9 @@ class GPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Gaussian-process classification as a scikit-learn estimator, for pipelines, cross-validation and searches.
 
     Args:
-        kernel: The kernel, which goes with a probit likelihood for two classes and a softmax for more. By default it
-            is a squared exponential with a lengthscale for each column.
+        kernel: The kernel, which goes with a probit likelihood for two classes and a softmax for more. By default the
+            model is the one that `gpzoo.suggest` has for a table of numbers and labels, whatever their names. It fills
+            missing inputs.
         model: A whole `gpzoo.GP` in place of `kernel`, for another link or mean. None by default.
         hyper: How the hyperparameters are treated, as in `gpzoo.fit`. The default is the quick "map"; "bayes" samples.
         latent: How the function is inferred, as in `gpzoo.fit`. By default the likelihood chooses.

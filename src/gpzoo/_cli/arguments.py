@@ -2,11 +2,13 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import gpzoo
 from gpzoo import InputError
 
+_PICTURES = (".png", ".svg", ".pdf")
 _READING = (
     *("separator", "decimal", "date_order", "timezone", "encoding", "sheet", "header", "names", "missing", "keep"),
     *("text", "number", "time", "fill_missing", "ignore_case"),
@@ -72,15 +74,16 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen from the data)")
     add("--time", metavar="COLUMN", help="the input that is the time (default: dates, or a column named like time)")
     add("--number", action=_Columns, nargs="+", metavar="COLUMNS", help="plain numbers: not the time, or groups")
-    add("--fill-missing", action="store_true", help="keep rows that lack an input, and fill it")
-    add("--transform", choices=["log", "none"], help="the scale of y (default: log if a series clearly favours it)")
+    add("--drop-missing", action="store_false", dest="fill_missing", help="drop rows that lack an input")
+    add("--fill-missing", action="store_true", help="fill it, even in new rows if these have no gaps")
+    add("--transform", choices=["log", "none"], help="the scale of y (default: chosen from the data)")
     add = parser.add_argument_group("inference").add_argument
     add("--latent", choices=["exact", "laplace", "ep", "mcmc"], help="default: the likelihood's own")
     add(
         "--solver",
         type=lambda name: name.lower().replace("-", "_"),
         help="an exact one by name, or an approximation: inducing:200, for a map vecchia:30, or else "
-        "optimised_inducing:M or hilbert_space:M",
+        "optimised_inducing:M, hilbert_space:M or local_experts:M",
     )
     add("--seed", type=_at_least(0), metavar="N", help="default: 0")
     add("--restarts", type=_at_least(1), metavar="N", help="starting points for the optimiser")
@@ -172,7 +175,9 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any], list[argpars
 
     fit = command("fit", "fit one model to your own file")
     _add_data_and_model(fit)
-    fit.add_argument("--hyper", choices=["bayes", "ml2", "map", "loo"], help="default: bayes, or ml2 on large data")
+    fit.add_argument("--hyper", choices=["bayes", "ml2", "map", "loo"], help="default: bayes, or map on large data")
+    fit.add_argument("--exposure", metavar="COLUMN", help="the time or size over which each count in y was made")
+    fit.add_argument("--plot", metavar="FILE", help="draw the effects of the columns that matter, as PNG, SVG or PDF")
     fit.add_argument("--out", required=True, metavar="FIT.nc", help="where to save the fit")
 
     predict = command("predict", "predict from a saved fit, as CSV on standard output")
@@ -198,3 +203,12 @@ def parse(argv: Sequence[str] | None) -> tuple[str, dict[str, Any], list[argpars
 def take_reading(given: dict[str, Any]) -> dict[str, object]:
     """Remove the options of `read_table` from a command's arguments, and return them."""
     return {name: given.pop(name) for name in _READING if name in given}
+
+
+def check_picture(path: Path) -> None:
+    """Before any work, refuse a path that cannot take the picture, and make its folder."""
+    if path.suffix.lower() not in _PICTURES:
+        raise InputError(f"--plot {path} must end in {', '.join(_PICTURES[:-1])} or {_PICTURES[-1]}.")
+    if path.is_dir():
+        raise InputError(f"--plot {path} is a folder. Give the name of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)

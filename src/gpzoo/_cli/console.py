@@ -35,9 +35,10 @@ class Console:
 
     def spell(self, option: Option) -> str:
         """Return the option as a user would type it, or as Python's keyword if no flag can give it that value."""
-        action = next((flag for flag in self.flags if flag.dest == option.name), None)
-        if action is None:
+        actions = [flag for flag in self.flags if flag.dest == option.name]
+        if not actions:
             return str(option)
+        action = next((flag for flag in actions if flag.const is option.value), actions[0])
         flag = action.option_strings[0]
         value = option.value
         if isinstance(value, Code):

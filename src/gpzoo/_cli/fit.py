@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gpzoo as gz
-from gpzoo._cli.arguments import take_reading
+from gpzoo._cli.arguments import check_picture, take_reading
 from gpzoo._cli.console import Console
-from gpzoo._core.wording import counted
+from gpzoo._core.wording import counted, fold_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PATIENCE = 5  # minutes of one core
-_SAMPLER_ONLY = ("sampler", "chains", "draws", "warmup", "target_accept")
+_PATIENCE = 10  # minutes of one core
 _HYPER = {"bayes": "full Bayes", "ml2": "empirical Bayes", "map": "MAP", "loo": "leave-one-out cross-validation"}
 
 
@@ -28,32 +27,44 @@ def fit(
     x: list[str] | None = None,
     model: str = "auto",
     transform: str | None = None,
+    exposure: str | None = None,
+    plot: str | None = None,
     **settings: Any,
 ) -> None:
     gz.keep_compiled()
     path = Path(out)
     _make_room(path)
+    if plot:
+        check_picture(Path(plot))
+    if exposure and model != "auto":
+        raise gz.InputError("--exposure is for the default model. In a model file, give it to the likelihood.")
+    if exposure and x and fold_name(exposure) not in map(fold_name, x):
+        x = [*x, exposure]
     inputs, target = gz.read_xy(file, y, x, **take_reading(settings))
     console.say(f'Read {counted(len(target), "row")} of "{y}" and {counted(inputs.shape[1], "input")}.')
     if model == "auto":
-        chosen = gz.suggest(inputs, target, transform)
+        exposure = exposure and {fold_name(name): name for name in inputs}.get(fold_name(exposure), exposure)
+        chosen = gz.suggest(inputs, target, transform, exposure=exposure)
         model_file = chosen.save(path.with_name(f"{path.stem}_model.py"))
         console.say(f"{chosen}\nTo change it, edit {model_file} and pass it with --model.")
     else:
         own = gz.zoo.model(model)
         scale = {None: own.transform, "none": None, "log": "log"}[transform]
         chosen = gz.Suggestion(dataclasses.replace(own, transform=scale), "", ())
-    hyper = _choose_hyper(console, chosen.model, inputs, target, **settings)
+    hyper = _choose_hyper(console, chosen, inputs, target, **settings)
     console.say(f"Fitting by {_HYPER[hyper]}.")
     # The fit keeps its warnings, and they are printed with it.
     with warnings.catch_warnings(action="ignore", category=gz.FitWarning):
         result = chosen.fit(inputs, target, progress=True, **settings | {"hyper": hyper})
     result.save(path)
     console.show(f"{result}\n\nSaved: {path}")
-    for check in result.check_model().query("not passed").itertuples():
-        console.say(f"The model may not suit the data ({check.check}). {check.message}")
-    if hyper == "ml2" and not result.sampled:
+    if hyper == "ml2" and not result.sampled and result.log_marginal_likelihood is not None:
         console.say(result.advise().message)
+    overview = gz.overview(result)
+    console.say(str(overview))
+    if plot:
+        gz.plots.effects(result, list(overview.columns_that_matter.index)).savefig(plot)
+        console.say(f"Drawn: {plot}")
 
 
 def _make_room(out: Path) -> None:
@@ -78,18 +89,13 @@ def _is_fit(path: Path) -> bool:
     return is_hdf5 and (b"gpzoo_format" in start or len(start) < 256)
 
 
-def _choose_hyper(
-    console: Console, model: gz.GP, x: pd.DataFrame, y: pd.Series, hyper: str | None = None, **settings: Any
-) -> str:
+def _choose_hyper(console: Console, chosen: gz.Suggestion, x: pd.DataFrame, y: pd.Series, **settings: Any) -> str:
     """Return the method that was asked for, or else full Bayes unless that would be slow. A long wait is announced."""
-    is_free = hyper is None and settings.keys().isdisjoint(_SAMPLER_ONLY)
-    hyper = hyper or "bayes"
-    minutes = gz.estimate_seconds(model, x, y, hyper=hyper, **settings) / 60
-    if is_free and minutes > _PATIENCE:
-        console.say(f"Full Bayes may take {minutes:,.0f} minutes on these data. Ask for it with --hyper bayes.")
-        hyper = "ml2"
-        minutes = gz.estimate_seconds(model, x, y, hyper=hyper, **settings) / 60
-    if minutes > 2 * _PATIENCE:
+    hyper = chosen.choose_hyper(x, y, **settings)
+    minutes = gz.estimate_seconds(chosen.model, x, y, **settings | {"hyper": hyper}) / 60
+    if hyper == "map" and "hyper" not in settings:
+        console.say("Full Bayes would be slow on these data. Ask for it with --hyper bayes.")
+    if minutes > _PATIENCE:
         console.say(
             f"This fit may take {minutes:,.0f} minutes. For approximations that are quicker, see --solver and --latent "
             "in `gpzoo fit --help`."

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gpzoo as gz
-from gpzoo._cli.arguments import take_reading
+from gpzoo._cli.arguments import check_picture, take_reading
 from gpzoo._cli.console import Console
 from gpzoo._cli.predict import write_csv
 from gpzoo._core.wording import fold_name
@@ -16,7 +16,6 @@ from gpzoo._core.wording import fold_name
 if TYPE_CHECKING:
     import pandas as pd
 
-_PICTURES = (".png", ".svg", ".pdf")
 _FOR_EVERY_FILE = ("date_order", "decimal", "timezone", "missing", "keep")
 
 
@@ -24,7 +23,7 @@ def forecast(
     console: Console, file: str, y: str, plot: str | None = None, holidays: str | None = None, **options: Any
 ) -> None:
     if plot:
-        _check_picture(Path(plot))
+        check_picture(Path(plot))
     gz.keep_compiled()
     time = options.get("time")
     reading = take_reading(options)
@@ -52,12 +51,3 @@ def _read(path: str, series: list[str], options: dict[str, Any]) -> pd.DataFrame
     for note in notes:
         warnings.warn(note.message, stacklevel=1)
     return table
-
-
-def _check_picture(path: Path) -> None:
-    """Before any work, refuse a path that cannot take the picture, and make its folder."""
-    if path.suffix.lower() not in _PICTURES:
-        raise gz.InputError(f"--plot {path} must end in {', '.join(_PICTURES[:-1])} or {_PICTURES[-1]}.")
-    if path.is_dir():
-        raise gz.InputError(f"--plot {path} is a folder. Give the name of a file.")
-    path.parent.mkdir(parents=True, exist_ok=True)

@@ -62,8 +62,10 @@ def _meaning_of_slope(fit: gz.Fit, derivative: str | int) -> str:
     is_time = column in fit.x.select_dtypes(["datetime", "datetimetz", "timedelta"])
     step = fit.model.time_unit if is_time else f'unit of "{column}"'
     y = f'"{fit.y.name}"'
-    if fit.model.transform:
+    if fit.model.transform == "log":
         return f"The results are the change in the logarithm of {y} for each {step}: 0.01 is a growth of about 1%."
+    if (power := getattr(fit.model.transform, "power", 1)) != 1:
+        y = f"{y}^{power:g} / {power:g}"
     scale = y if fit.model.likelihood._is_additive else f"the function behind {y}, before its link,"
     return f"The results are the change in {scale} for each {step}."
 

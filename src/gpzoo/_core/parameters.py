@@ -316,6 +316,8 @@ class Learned:
     """Names for the entries of a vector."""
     keeps_prior: bool = False
     """Whether its prior counts even in a point estimate that ignores the others'."""
+    is_pooled: bool = False
+    """Whether it has an entry for each column of a table, which its prior draws towards a common value."""
     is_derived: bool = False
     """Whether a program computes it from its sites, so that it has no place in θ. Without a name it is not reported."""
     is_dependent: bool = False

@@ -1,5 +1,6 @@
 """From the user's x (arrays, Series, DataFrames of numbers, dates and text) to one matrix of floats."""
 
+import copy
 import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpzoo._core.errors import FitWarning, InputError, unknown
 from gpzoo._core.parameters import Floats
-from gpzoo._core.types import Inputs
+from gpzoo._core.types import Indices, Inputs
 from gpzoo._core.wording import listing
 from gpzoo._data.filling import NO_LABEL, low_median
 from gpzoo._data.frames import as_pandas, contents, holds_dates, holds_durations, holds_numbers, holds_text
@@ -258,6 +259,12 @@ class Encoder:
         """Return the training rows as numbers: all the columns, or those at these positions."""
         chosen = self.values if positions is None else [self.values[position] for position in positions]
         return np.column_stack(chosen) if chosen else np.zeros((len(self.frame), 0))
+
+    def of_rows(self, rows: Indices) -> "Encoder":
+        """Return a copy with only these training rows, which encodes every row as this one does."""
+        fewer = copy.copy(self)
+        fewer.frame, fewer.values = self.frame.iloc[rows], [column[rows] for column in self.values]
+        return fewer
 
     def gaps(self, frame: pd.DataFrame) -> dict[str, int]:
         """Return, for each column that the model reads, how many of these rows lack it, if any do."""

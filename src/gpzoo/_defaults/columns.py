@@ -33,6 +33,7 @@ class Roles:
         known: A forecast's inputs that are known in advance, each with an effect that is added to the series.
         holidays: The columns that mark holidays, in groups whose effects are of like size.
         left_out: The reason, by column, for each that plays none.
+        logs: The numbers whose logarithm enters the linear term.
         ordinary: The numbers that the user has said are nothing else.
         remarks: Sentences on choices that could have gone the other way, each with the option that reverses it.
     """
@@ -45,6 +46,7 @@ class Roles:
     known: list[str] = field(default_factory=list)
     holidays: Mapping[str, Sequence[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    logs: list[str] = field(default_factory=list)
     ordinary: Sequence[str] = ()
     remarks: list[str] = field(default_factory=list)
 
@@ -52,6 +54,12 @@ class Roles:
     def other_numbers(self) -> list[str]:
         """The numbers that are not the place."""
         return [name for name in self.numbers if name not in self.place]
+
+    @property
+    def tabular(self) -> list[str]:
+        """The columns for the kernels for tables. There are none if they are too few, or a series' groups."""
+        columns = self.other_numbers + self.categories
+        return columns if len(columns if self.time is None else self.other_numbers) > 1 else []
 
 
 def as_numbers(column: pd.Series) -> pd.Series:

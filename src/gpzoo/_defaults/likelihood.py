@@ -28,7 +28,13 @@ class Target(NamedTuple):
     reason: str
     working: Floats
     """y on a scale where effects add, in which to look for a season."""
-    transform: str | None = None
+    transform: str | lk.BoxCox | None = None
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether y depends on the function through a curve, such as the exponential."""
+        is_straight = self.transform is None or (isinstance(self.transform, lk.BoxCox) and self.transform.power == 1)
+        return not (self.likelihood._outcome.real and is_straight)
 
 
 def read_target(y: pd.Series, order: Floats | None = None, transform: str | None = None) -> Target:
@@ -46,7 +52,7 @@ def read_target(y: pd.Series, order: Floats | None = None, transform: str | None
     two = y.nunique() == 2 and (set(y) <= {-1, 0, 1} or len(y) >= 8)
     coded = whole and (two or (y.nunique() <= min(20, len(y) / 2) and _CLASS_NAME.search(fold_name(_name(y)))))
     if coded or not numeric:
-        return _classes(y, name)
+        return class_target(y)
     target = numeric_target(y, order)
     if target.likelihood._outcome.real and whole and y.nunique() <= 10:
         hint = f"If its {y.nunique()} values are classes, give {Option('text', [_name(y)])}."
@@ -68,6 +74,32 @@ def log_target(y: pd.Series) -> Target:
     return Target(lk.Gaussian(), reason, np.log(y.to_numpy(float)), "log")
 
 
+def scaled_target(y: pd.Series, transform: str | lk.BoxCox) -> Target:
+    """Take positive numbers on the scale that predicted left-out rows best."""
+    name, undo = quoted(_name(y)), f"To model it as it is, give {Option('transform', 'none')}."
+    if isinstance(transform, str):
+        reason = f"{name} is modelled on the log scale, with Gaussian noise, as that predicts left-out rows best."
+        return log_target(y)._replace(reason=f"{reason} {undo}")
+    reason = f"{name} is modelled to the power {transform.power:g}, as that predicts left-out rows best."
+    if transform.power == 1:
+        reason = f"{name} is a real number with Gaussian noise. It is always positive, so its predictions are kept so."
+    return Target(lk.Gaussian(), f"{reason} {undo}", transform._forward(y.to_numpy(float)), transform)
+
+
+def exposed_target(y: pd.Series, exposure: pd.Series) -> Target:
+    """Take y for counts that grow in proportion to an exposure."""
+    name, column = quoted(_name(y)), quoted(exposure.name)
+    if y.dtype.kind not in "iuf" or ((y % 1 != 0) | (y < 0)).any():
+        raise InputError(f"An exposure needs counts, and {name} holds other values. Leave out {Option('exposure')}.")
+    if exposure.dtype.kind != "f" or not (exposure > 0).all():
+        raise InputError(f"The exposure {column} must be a number above zero in every row. Drop the other rows.")
+    counts, sizes = y.to_numpy(float), exposure.to_numpy(float)
+    expected = sizes * (counts.sum() or 1.0) / sizes.sum()
+    family = lk.Poisson if np.mean((counts - expected) ** 2 / expected) < 1.3 else lk.NegativeBinomial
+    reason = f"{name} holds counts in proportion to {column}, and the function is the logarithm of their rate."
+    return Target(family(exposure=str(exposure.name)), reason, np.log((counts + 0.5) / sizes))
+
+
 def numeric_target(y: pd.Series, order: Floats | None, may_count: bool = True) -> Target:
     """Tell real numbers from counts, where y is known to hold quantities."""
     name, values = quoted(_name(y)), y.to_numpy(float)
@@ -83,7 +115,9 @@ def numeric_target(y: pd.Series, order: Floats | None, may_count: bool = True) -
     return Target(lk.NegativeBinomial(), reason, np.log(values + 0.5))
 
 
-def _classes(y: pd.Series, name: str) -> Target:
+def class_target(y: pd.Series) -> Target:
+    """Take y for the labels of classes."""
+    name = quoted(_name(y))
     counts = y.value_counts()
     counts = counts[counts > 0]
     if len(counts) > _MOST_CLASSES or (len(counts) > 5 and 2 * len(counts) > len(y)):

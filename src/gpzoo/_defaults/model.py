@@ -43,8 +43,8 @@ def default_model(
         found += time_terms(line, sizes)
         if likelihood._outcome.real and line.has_each_time_once:
             likelihood = Gaussian(terms.roughly(0.5 * sizes.change, 0.7))
-    found += terms.smooth_terms(x, roles)
-    found += terms.offset_terms(x, roles)
+    found += terms.place_terms(roles)
+    found += (terms.table_terms if roles.tabular else terms.lone_terms)(x, roles, target.is_linked)
     found += terms.interaction_terms(roles)
     found += terms.sequence_terms(roles)
     found += terms.holiday_terms(roles.holidays, y)

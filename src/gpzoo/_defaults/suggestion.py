@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpzoo._core.errors import InputError
 from gpzoo._core.types import Inputs, Targets
+from gpzoo._core.wording import Option
+from gpzoo._fit.cost import estimate_seconds
 from gpzoo._fit.gp import GP
 from gpzoo._fit.result import Fit, announced
-from gpzoo._fit.scales import fit_scales
+from gpzoo._fit.scales import fit_scales, noted
 from gpzoo._fit.settings import Settings, check_settings
 from gpzoo._runtime.editable import write_editable
+
+_PATIENCE = 300
+"""In seconds of one core."""
+_SAMPLER_ONLY = ("sampler", "chains", "draws", "warmup", "target_accept")
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Suggestion:
     Example:
         >>> import gpzoo as gz
         >>> gz.suggest([1.0, 2.0, 4.0], [0.3, 0.9, 0.4]).source.splitlines()[-1]
-        'model = gz.GP(smooth, lk.Gaussian())'
+        'model = gz.GP(linear + smooth, lk.Gaussian())'
     """
 
     model: GP
@@ -38,6 +45,22 @@ class Suggestion:
     def __str__(self) -> str:
         return "\n  ".join(["The model, chosen from the data:", *self.reasons])
 
+    def choose_hyper(self, x: Inputs, y: Targets, **settings: Any) -> str:
+        """Return the `hyper` that `fit` would use: "bayes" if that should take under five minutes, and else "map".
+
+        Args:
+            x: The inputs, as for `gz.fit`.
+            y: The observations.
+            **settings: The other arguments of `gz.fit`. A `hyper` among them stands, and a setting of the sampler asks
+                for "bayes".
+        """
+        if not settings.keys().isdisjoint(("hyper", *_SAMPLER_ONLY)):
+            return str(settings.get("hyper", "bayes"))
+        try:
+            return "bayes" if estimate_seconds(self.model, x, y, **settings) <= _PATIENCE else "map"
+        except InputError:  # It may want too much memory. Any other fault comes again in the fit.
+            return "map"
+
     def fit(self, x: Inputs, y: Targets, **settings: Any) -> Fit:
         """Fit the model, as `gpzoo fit` does. If there is a `log_model`, predictions average the two by evidence.
 
@@ -46,10 +69,14 @@ class Suggestion:
         Args:
             x: The inputs, as for `gz.fit`.
             y: The observations.
-            **settings: The other arguments of `gz.fit`.
+            **settings: The other arguments of `gz.fit`. By default `hyper` is that of `choose_hyper`.
         """
         check_settings(self.model, **settings)
-        return announced(fit_scales(self.model, self.log_model, x, y, Settings(**settings)))
+        hyper = self.choose_hyper(x, y, **settings)
+        fit = fit_scales(self.model, self.log_model, x, y, Settings(**settings | {"hyper": hyper}))
+        if hyper == "map" and "hyper" not in settings:
+            fit = noted(fit, f"Full Bayes would be slow here, so this is MAP. For it, give {Option('hyper', 'bayes')}.")
+        return announced(fit)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the source to a file that you can edit, and then load with `zoo.model`.

@@ -11,10 +11,11 @@ from gpzoo import kernels as k
 from gpzoo._core.parameters import Floats, about
 from gpzoo._core.wording import Option, listing, quoted
 from gpzoo._data.frames import holds_text
-from gpzoo._defaults.columns import Roles, as_numbers
+from gpzoo._defaults.columns import Roles
 from gpzoo._model.model_file import fresh_name, slug
+from gpzoo.likelihoods import Heteroscedastic
 
-_MOST_LENGTHSCALES = 50
+_REACH = 6.0
 
 
 class Term(NamedTuple):
@@ -40,27 +41,55 @@ def names_for(prefix: str, texts: Sequence[str]) -> list[str]:
     return [fresh_name(f"{prefix}_{slug(text) or 'column'}", taken) for text in texts]
 
 
-def smooth_terms(x: pd.DataFrame, roles: Roles) -> Iterator[Term]:
-    """Yield a smooth function of the place, and one of the other numbers."""
+def place_terms(roles: Roles) -> Iterator[Term]:
+    """Yield a smooth function of the place."""
     if roles.place:
         reason = (
             f"{_listed(roles.place)} are longitude and latitude, so nearby places are alike, with distances in km on "
             f"the sphere. If they are not, give {Option('number', roles.place[:1])}."
         )
         yield Term(k.Matern(nu=1.5, sphere=True, columns=roles.place, name="place"), reason)
+
+
+def table_terms(x: pd.DataFrame, roles: Roles, is_linked: bool) -> Iterator[Term]:
+    """Yield a linear, a smooth and a rough function of a table's columns. `is_linked` says that f is not y itself."""
+    columns, labels = roles.tabular, [name for name in roles.categories if not holds_text(x[name])] or None
+    yield _linear(roles, columns, labels, is_linked)
+    yield Term(
+        k.TableMatern(columns=columns, labels=labels, name="smooth"),
+        "A smooth function of them all, in which they interact. Each column's relevance is drawn towards the others'.",
+    )
+    yield Term(
+        k.Mondrian(columns=columns, labels=labels, name="rough"),
+        "A rough function of their ranks and labels, for steps and thresholds.",
+    )
+
+
+def lone_terms(x: pd.DataFrame, roles: Roles, is_linked: bool) -> Iterator[Term]:
+    """Yield a function of the only number besides the time and the place, and an offset for each level of a label."""
     if numbers := roles.other_numbers:
-        low, high = np.percentile([as_numbers(x[name]).std() for name in numbers], [25, 75])
-        shared = len(numbers) > _MOST_LENGTHSCALES and high < 10 * low
-        ard = len(numbers) > 1 and not shared
-        alike = ", which are many and alike, with one lengthscale" if shared else ""
-        reason = f"A smooth function of {_listed(numbers)}{', with one lengthscale for each' if ard else alike}."
-        yield Term(k.Matern(ard=ard, columns=numbers, name="smooth"), reason)
-
-
-def offset_terms(x: pd.DataFrame, roles: Roles) -> Iterator[Term]:
-    """Yield an offset for the levels of each column of labels."""
+        yield _linear(roles, numbers, None, is_linked)
+        yield Term(k.Matern(columns=numbers, name="smooth"), f"A smooth function of {_listed(numbers)}.")
     for column, name in zip(roles.categories, names_for("level", roles.categories), strict=True):
         yield _offsets(x[column], name)
+
+
+def _linear(roles: Roles, columns: list[str], labels: list[str] | None, is_linked: bool) -> Term:
+    effects = [f"a slope for {_listed(roles.other_numbers)}"] if roles.other_numbers else []
+    if levels := [name for name in roles.categories if name in columns]:
+        effects.append(f"an offset for each level of {_listed(levels)}")
+    logs = f" The slope is on the logarithm of {_listed(roles.logs)}." if roles.logs else ""
+    reach = _REACH if is_linked and roles.other_numbers else None
+    kernel = k.TableLinear(columns=columns, labels=labels, logs=roles.logs or None, reach=reach, name="linear")
+    return Term(kernel, f"A linear term, with {', and '.join(effects)}.{logs}")
+
+
+def changing_noise(x: pd.DataFrame, roles: Roles) -> Heteroscedastic:
+    """Return Gaussian noise whose size is a smooth function of the table's columns."""
+    if not roles.tabular:
+        return Heteroscedastic()
+    labels = [name for name in roles.categories if not holds_text(x[name])] or None
+    return Heteroscedastic(k.TableMatern(columns=roles.tabular, labels=labels))
 
 
 def interaction_terms(roles: Roles) -> Iterator[Term]:
@@ -73,9 +102,8 @@ def interaction_terms(roles: Roles) -> Iterator[Term]:
         elif roles.categories:
             same = k.Categorical(1.0, columns=roles.categories, name="own_map")
             yield Term(here * same, "Each group may depart from the common map.")
-    along = roles.other_numbers if roles.time is None else [roles.time]
-    if roles.categories and 0 < len(along) <= 3:
-        own = k.Matern(ard=len(along) > 1, columns=along, name="departure")
+    if roles.categories and roles.time is not None:
+        own = k.Matern(columns=[roles.time], name="departure")
         same = k.Categorical(1.0, columns=roles.categories, name="same_group")
         yield Term(own * same, "Each group may depart smoothly from the common function.")
 

@@ -225,7 +225,7 @@ def check_model(posterior: Posterior, seed: int) -> pd.DataFrame:
     rows = []
     if posterior.setup.n >= LEAST_ROWS and np.ptp(posterior.setup.y) > 0:
         posterior.setup.require_unchanged()
-        residuals = Residuals(posterior, seed)
+        residuals = Residuals(posterior.in_one_piece, seed)
         rows = [_judged(name, tests) for name, check in _CHECKS.items() if (tests := list(check(residuals)))]
     table = pd.DataFrame(rows, columns=["check", "passed", "message", "p_value"])
     return table.astype({"passed": bool, "p_value": float})

@@ -12,8 +12,6 @@ from gpzoo._posterior.draws import Posterior
 from gpzoo._posterior.prediction import Prediction
 from gpzoo.kernels import Linear, Polynomial
 
-CONVERGED = 0.01
-"""An optimiser has converged when a Newton step would gain less than this, in nats."""
 _REAL_MASS = 0.01
 _WITH_PRIORS = f"{Option('hyper', 'map')} or {Option('hyper', 'bayes')}"
 
@@ -30,7 +28,7 @@ def optimiser_checks(optimiser: Optimiser, best: Optimum) -> list[Check]:
         f"poor local optimum. If it stays there, fix it, drop its term, or use {_WITH_PRIORS}."
     )
     return [
-        at_most("gain left to the optimiser", best.shortfall(), CONVERGED, stalled),
+        at_most("gain left to the optimiser", best.shortfall(), optimiser.tolerance, stalled),
         at_most("parameters at a bound", len(edge), 0, bounded, required=False),
     ]
 

@@ -66,7 +66,7 @@ class _Simulator:
     def draw(self, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         theta = draw_theta(self.bound.learned, self.bound.layout, rng, 1)
         f = draw_functions(self.bound, theta, rng)
-        return theta[0], f[0], draw_data(self.bound, theta, f, self.known, self.model.transform, rng)[0]
+        return theta[0], f[0], draw_data(self.bound, theta, f, self.known, self.model._transform, rng)[0]
 
 
 def simulate(model: GP, x: Inputs, seed: int) -> Floats:

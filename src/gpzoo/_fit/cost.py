@@ -35,10 +35,15 @@ def estimate_seconds(model: Model, x: Inputs, y: Targets, **fit_settings: Any) -
     setup = settings.set_up(training_set(model, x, y))
     cost = cost_of(setup)
     # Each restart takes about this many gradients, and each of those some work of the optimiser's own.
-    gradients = (settings.restarts or usual_restarts(setup)) * (15 + 4 * cost.parameters) if cost.parameters else 1
+    each = 40 + cost.parameters / 2 if setup.pools_columns else 15 + 4 * cost.parameters
+    gradients = (settings.restarts or usual_restarts(setup)) * each if cost.parameters else 1
     seconds = gradients * (cost.gradient_seconds + 3e-4)
     if setup.samples_function or setup.samples_hyperparameters:
         sampler = choose_sampler(settings.sampler, setup.latent, settings.tunes_nuts, cost)[0]
         length = settings.chains * (settings.draws or 500) / 2000
         seconds += sampler.seconds(cost) * (0.3 + 0.7 * length)  # The first share is spent before any draw is kept.
+    if regions := setup.plan.solver.in_parts():
+        # There is a second search, and then an inference in each region.
+        rows = len(regions.expert(0))
+        seconds = 1.5 * seconds + regions.count * cost.gradient_seconds * (rows / regions.size) ** 3
     return float(seconds)

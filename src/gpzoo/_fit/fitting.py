@@ -49,8 +49,9 @@ def fit(
             "loo" the leave-one-out predictive density. In a hierarchical program "ml2" and "loo" ignore the priors too,
             so they pool nothing, and "map" is the mode of the non-centred form.
         solver: The linear algebra. "auto", the default, picks the cheapest exact one of "dense", "grid", "features"
-            and "state_space". `Vecchia(m)`, `Inducing(m)` and `HilbertSpace(m)` are approximations for large data.
-            As text they are "vecchia:30" and the like.
+            and "state_space". `Vecchia(m)`, `Inducing(m)`, `HilbertSpace(m)` and `LocalExperts(m)` are approximations
+            for large data, and as text they are "vecchia:30" and the like. For a point estimate with the kernels for
+            tables, "auto" takes `LocalExperts()` where an exact fit would be slow.
         seed: The seed of every random choice, 0 by default. One seed gives one result on one machine.
         chains: The number of Markov chains, 4 by default and 1,000 at most.
         draws: The draws kept from each chain, 500 by default and a million at most.
@@ -58,8 +59,8 @@ def fit(
             Giving it selects NUTS.
         target_accept: The acceptance rate that those two adapt their step size to, 0.8 by default. Giving it
             selects NUTS.
-        restarts: The optimiser's starting points: 4 by default, or 1 for a large problem. Periods and short
-            lengthscales are then searched more widely, unless a point estimate has `restarts=1` and `init`.
+        restarts: The optimiser's starting points: 4 by default, or 1 for a large problem or a point estimate with
+            the kernels for tables. Periods and short lengthscales are then searched more widely, unless a point estimate has `restarts=1` and `init`.
         init: Values, by the parameters' names, for the first starting point. The others there are the priors' medians.
         mend: Whether a sampler that fails a required check tries again, with more draws or a better proposal, and
             records that in `Fit.mended`. By default it does so unless `draws` is given.

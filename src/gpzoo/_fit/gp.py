@@ -23,11 +23,11 @@ class GP(Declaration):
             is the mean of the training y under a Gaussian likelihood, and otherwise a learned constant.
         time_unit: The unit of periods and lengthscales on a column of dates or durations: "year" (the default),
             "month", "week", "day", "hour", "minute" or "second".
-        transform: With "log", f models log y, while predictions and scores stay in the units of y. It needs a Gaussian
-            likelihood. By default y is modelled as it is.
+        transform: With "log", f models log y, and with a `likelihoods.BoxCox` a power of y. Predictions and scores
+            stay in the units of y. It needs a Gaussian likelihood. By default y is modelled as it is.
         fill_missing: Whether to fill missing inputs, in training and in prediction: a number with the training median,
             and a label with a level of its own. An indicator of each column's gaps gives the filled rows an offset and
-            more noise. By default a missing input is refused, unless x came from `read_xy(..., fill_missing=True)`.
+            more noise. By default a missing input is refused, unless x came from `read_xy`.
         keep_copies: Whether rows that are exact copies of others, in y and in the inputs that the model reads, count as
             separate observations. By default a model with anything to learn counts them once, and warns, unless chance
             explains their agreement, as it often does for counts, classes and rounded values.

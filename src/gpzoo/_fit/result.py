@@ -76,7 +76,7 @@ class Fit:
             this was recorded.
         jitter: What was added to the diagonal so that it could be factorised, as a share of the prior variance.
         log_marginal_likelihood: log p(y | θ) at a point estimate θ, or for a model with nothing to learn. It is None
-            after sampling; see `log_evidence`.
+            under `LocalExperts`, and after sampling; see `log_evidence`.
         checks: Every diagnostic, each with its `name`, `value`, `threshold`, `passed`, `required` and `advice`.
         warnings: The reasons not to take the fit on trust.
         notes: What else was done or found.
@@ -257,7 +257,7 @@ class Fit:
         setup, rng = self._setup, np.random.default_rng(whole_number(seed, "seed", 0))
         theta = draw_theta(setup.learned, setup.layout, rng, sample_count(n, setup.n))
         f = prior.draw_functions(setup.bound, theta, rng)
-        return prior.draw_data(setup.bound, theta, f, setup.known, self.model.transform, rng)
+        return prior.draw_data(setup.bound, theta, f, setup.known, self.model._transform, rng)
 
     def advise(self) -> advice.Advice:
         """Say whether full Bayes is likely to change this empirical-Bayes fit's predictions, without sampling.
@@ -465,12 +465,18 @@ class Fit:
             *(f"Note: {text}" for text in self.notes + self.mended),
         ]
 
+    def _brief_summary(self) -> pd.DataFrame:
+        """The summary without the relevances of a table's columns, which are many, and say less than `importance`."""
+        return self.summary().drop(
+            [e for p in self._setup.learned if p.is_pooled for e in p.entries()], errors="ignore"
+        )
+
     def __repr__(self) -> str:
-        table = [self.summary().to_string(float_format="{:.4g}".format)] if self._setup.learned else []
+        table = [self._brief_summary().to_string(float_format="{:.4g}".format)] if self._setup.learned else []
         return "\n".join([self._heading(), *table, *self._remarks()])
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(float_format="{:.4g}".format) if self._setup.learned else ""
+        table = self._brief_summary().to_html(float_format="{:.4g}".format) if self._setup.learned else ""
         remarks = "".join(f"<p>{html.escape(text)}</p>" for text in self._remarks())
         return f"<p><b>{html.escape(self._heading())}</b></p>{table}{remarks}"
 

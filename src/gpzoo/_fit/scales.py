@@ -48,17 +48,18 @@ def weighed_scales(fit: Fit) -> list[tuple[Fit, float]]:
 def _combined(plain: Fit, logged: Fit) -> Fit:
     """Return the average of the two fits, or one alone if only it passed its checks or they cannot be weighed."""
     if logged.trusted and not plain.trusted:
-        return _noted(logged, "The plain scale is left out, since its fit failed a check. This is the fit to log y.")
+        return noted(logged, "The plain scale is left out, since its fit failed a check. This is the fit to log y.")
     if plain.trusted and not logged.trusted:
         cause = "its fit failed a check"
     elif log_weight(plain) is None or log_weight(logged) is None:
         cause = "the fits have no evidence to weigh them by"
     else:
         return TwoScales(plain, logged)
-    return _noted(plain, f"The log scale is left out of the predictions, since {cause}.")
+    return noted(plain, f"The log scale is left out of the predictions, since {cause}.")
 
 
-def _noted(fit: Fit, note: str) -> Fit:
+def noted(fit: Fit, note: str) -> Fit:
+    """Return the fit with one more note."""
     fit.notes += (note,)
     fit._record = dataclasses.replace(fit._record, notes=fit.notes)
     return fit

@@ -11,7 +11,6 @@ from gpzoo._core.checks import Check, at_most
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
 from gpzoo._core.wording import Option
-from gpzoo._diagnostics.optima import CONVERGED
 from gpzoo._fit.settings import Settings
 from gpzoo._inference.adapting import adapted
 from gpzoo._inference.optimise import Optimiser, Optimum
@@ -35,17 +34,24 @@ class Search(NamedTuple):
 
 
 def usual_restarts(setup: Setup) -> int:
+    if setup.pools_columns and not setup.samples_hyperparameters:
+        return 1
     return 4 if setup.plan.memory < 2e8 and not (setup.plan.solver.is_local and setup.plan.seconds > 0.05) else 1
 
 
-def find_optima(setup: Setup, space: Space, settings: Settings, known: Sequence[Floats] = ()) -> Search:
-    """Optimise. Where the solver has a sketch, only the last steps are taken on all the rows."""
+def find_optima(
+    setup: Setup, space: Space, settings: Settings, known: Sequence[Floats] = (), afresh: bool = True
+) -> Search:
+    """Optimise from each known point and, if `afresh`, from the usual starts.
+
+    Where the solver has a sketch, only the last steps are taken on all the rows.
+    """
     if not (setup.has_sketch and setup.learned):
-        return _search(setup, space, settings, known)
-    rough = _search(setup.sketched(True), space, settings, known)
+        return _search(setup, space, settings, known, afresh)
+    rough = _search(setup.sketched(True), space, settings, known, afresh)
     optimiser = Optimiser(rough.optimiser.setup.sketched(False), space)
     optima = optimiser.refine(rough.optima)
-    if _is_blocked(optima):
+    if _is_blocked(optimiser, optima):
         return _search(optimiser.setup, space, settings, [optimum.v for optimum in rough.optima])
     return Search(optimiser, optima)
 
@@ -59,12 +65,12 @@ def explore(optimiser: Optimiser, optima: list[Optimum]) -> list[Optimum]:
     return optima
 
 
-def _is_blocked(optima: list[Optimum]) -> bool:
+def _is_blocked(optimiser: Optimiser, optima: list[Optimum]) -> bool:
     """Whether values that could not be computed kept the optimiser from arriving."""
-    return not optima or bool(optima[0].failures and optima[0].shortfall() > CONVERGED)
+    return not optima or bool(optima[0].failures and optima[0].shortfall() > optimiser.tolerance)
 
 
-def _search(setup: Setup, space: Space, settings: Settings, known: Sequence[Floats]) -> Search:
+def _search(setup: Setup, space: Space, settings: Settings, known: Sequence[Floats], afresh: bool = True) -> Search:
     """Optimise, and start again on the dense solver, or else with jitter, if the arithmetic fails.
 
     An approximation that can be fitted to the optimum is, and the search then goes on from there.
@@ -77,11 +83,11 @@ def _search(setup: Setup, space: Space, settings: Settings, known: Sequence[Floa
             restarts = 1
         optimiser = Optimiser(setup, space, arrived)
         rng = np.random.default_rng([settings.seed, 0])
-        optima = optimiser.search(0 if rounds else restarts, settings.init or {}, rng, known)
+        optima = optimiser.search(restarts if afresh and not rounds else 0, settings.init or {}, rng, known)
         # A lone start of the caller's asks for the estimate near it. A posterior is the same wherever one starts.
         if optima and setup.learned and (restarts > 1 or not settings.init or space.jacobian_weight):
             optima = explore(optimiser, optima)
-        blocked = _is_blocked(optima)
+        blocked = _is_blocked(optimiser, optima)
         jitter = float(setup.problem.jitter)
         arrived = {}
         dense = on_dense_solver(setup, "at the optimum") if blocked or optima[0].inference.error > 1 else None

@@ -11,6 +11,7 @@ from gpzoo._core.wording import listing
 from gpzoo._diagnostics import optima as about_optima
 from gpzoo._diagnostics.jitter import jitter_check
 from gpzoo._diagnostics.noise import noise_notes, units_warning
+from gpzoo._fit.experts import judge_experts, search_in_parts
 from gpzoo._fit.record import Record, Remarks
 from gpzoo._fit.reuse import Reuse
 from gpzoo._fit.sampling import sample
@@ -39,6 +40,11 @@ def run_steps(
     known, draws = (warm_start and warm_start.coordinates(setup, space)) or ((), None)
     samples_theta = setup.samples_hyperparameters
     sampler, reason = choose_sampler(settings.sampler, setup.latent, settings.tunes_nuts, cost_of(setup))
+    if regions := setup.plan.solver.in_parts():
+        search, local = search_in_parts(setup, regions, space, settings, list(known))
+        remarks, flat, _ = _judge_point(search)
+        remarks = remarks.then(_judge_posterior(local)).then(judge_experts(local))
+        return local, _record(local, settings, remarks, None, flat, about_optima.optima_table(*search, None)), {}
     with ThreadPoolExecutor(3) as pool:
         if samples_theta and not setup.samples_function and setup.threads > 1:
             _compile_ahead(pool, setup, space, sampler)
@@ -58,10 +64,28 @@ def run_steps(
         posterior = Posterior(search.optimiser.setup, space.constrain(best.v)[0][None], best.inference.sites)
 
     remarks = remarks.then(_judge_posterior(posterior))
-    record = Record(
+    chains = settings.chains if statistics else 1
+    return (
+        posterior,
+        _record(posterior, settings, remarks, at_optimum, flat, optima, chains, **about_sampler),
+        statistics,
+    )
+
+
+def _record(
+    posterior: Posterior,
+    settings: Settings,
+    remarks: Remarks,
+    at_optimum: float | None,
+    flat: tuple[str, ...],
+    optima: tuple[dict[str, float], ...],
+    chains: int = 1,
+    **about_sampler: Any,
+) -> Record:
+    return Record(
         posterior.setup.fallback or posterior.setup.plan.reason,
         posterior.jitter,
-        settings.chains if statistics else 1,
+        chains,
         at_optimum,
         tuple(remarks.checks),
         (*(check.warning for check in remarks.checks if not check.passed), *remarks.warnings),
@@ -73,7 +97,6 @@ def run_steps(
         backend=backend(),
         **about_sampler,
     )
-    return posterior, record, statistics
 
 
 def _compile_ahead(pool: ThreadPoolExecutor, setup: Setup, space: Space, sampler: Sampler) -> None:

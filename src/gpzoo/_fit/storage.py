@@ -2,7 +2,8 @@
 
 The root's attributes are `gpzoo_format` and `gpzoo_checksum`, a SHA-256 of every array. The `gpzoo` group has `record`,
 UTF-8 JSON as bytes; a `column_<i>` for each numeric or date column of x (text, y and the index are in the record); the
-sites that iterations start from; and any inducing points, or the `order` and `column_weights` of Vecchia's solver.
+sites that iterations start from; any inducing points; the `order` of Vecchia's solver; and its or local experts'
+`column_weights`.
 
 Format 2 adds all that the fit decided from its rows (`TrainingChoices`) to the record, and its time zones' offsets.
 Format 1 holds the priors alone, and the rest is worked out from the rows as it was then. Format 2 may also hold the
@@ -46,6 +47,7 @@ from gpzoo._interop.arviz_data import from_stored
 from gpzoo._model.choices import TrainingChoices
 from gpzoo._model.training import training_set
 from gpzoo._posterior.draws import Posterior
+from gpzoo._posterior.experts import LocalPosterior
 from gpzoo._runtime.files import atomic
 
 FORMAT = 3
@@ -267,7 +269,8 @@ def _restore(tree: xr.DataTree, model: GP | None, path: Path) -> tuple[Posterior
     count = max((len(values) for values in draws.values()), default=1)
     theta = setup.from_named(draws, (count,))
     functions = Sites(draws["f"], np.ravel(tree["sample_stats/jitter"])) if setup.samples_function else None
-    posterior = Posterior(setup, theta, _sites(own, "site", setup), functions)
+    sites, regions = _sites(own, "site", setup), setup.plan.solver.in_parts()
+    posterior = LocalPosterior(setup, regions, theta, sites) if regions else Posterior(setup, theta, sites, functions)
     if "draws_site_mean" in own:
         places = posterior.distinct(np.arange(count))[1]
         posterior.kept_sites = Sites(*(np.moveaxis(part, -1, 0)[places] for part in _sites(own, "draws_site", setup)))

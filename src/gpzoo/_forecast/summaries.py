@@ -68,7 +68,7 @@ def contributions(whole_fit: Fit, ahead: pd.DataFrame, draws: int) -> dict[str, 
         parts = np.array([fit.predict(ahead, term, draws).latent_mean for term in fit.components])
         whole = fit.predict(ahead, draws=draws)
         running = whole.latent_mean - parts.sum(0) + parts.cumsum(0)
-        levels = np.exp(running) if fit.model.transform else whole._mean_given(running)
+        levels = whole._untransformed(whole._mean_given(running))
         for term, change in zip(fit.components, np.diff(levels, axis=0, prepend=0.0), strict=True):
             found[term] = found.get(term, 0.0) + weight * change
     return found

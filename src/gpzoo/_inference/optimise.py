@@ -12,7 +12,7 @@ from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats, typical
 from gpzoo._core.wording import listing
 from gpzoo._inference.latent.base import Inference, Sites
-from gpzoo._inference.problem import TIGHT, potential_and_gradient
+from gpzoo._inference.problem import LOOSE, TIGHT, potential_and_gradient
 from gpzoo._inference.samplers.proposal import Mixture, normalised
 from gpzoo._inference.setup import Setup
 from gpzoo._model.coordinates import Space, draw_theta
@@ -29,6 +29,11 @@ _LEVEL = 0.02
 """A descent that ends on a steeper slope than this has not arrived."""
 _WHITE_SLOPE = 0.003
 """In whitened coordinates the slope is the distance to the optimum, in standard deviations."""
+_CONVERGED = 0.01
+_CONVERGED_EACH = 0.005
+"""In nats for each parameter. A point that falls this short lies about a tenth of a posterior sd from the mode."""
+_MOST_MEASURED = 8
+_MOST_POOLED_STEPS = 400
 FLAT = 0.1
 """A curvature below this lets a parameter move by a factor of 20 at a cost of under half a nat."""
 
@@ -84,9 +89,19 @@ class Optimiser:
         suggested = np.nan_to_num(space.unconstrain(setup.layout.flatten(usual)), posinf=0, neginf=0)
         self.low, self.high = np.minimum(suggested, 0) - reach, np.maximum(suggested, 0) + reach
 
-    def evaluate(self, v: Floats, start: Sites) -> Optimum:
+    @property
+    def is_pooled(self) -> bool:
+        """Whether this is a point estimate of so many pooled parameters that their Hessian would cost more than it."""
+        return self.setup.pools_columns and self.setup.layout.size > _MOST_MEASURED and not self.space.jacobian_weight
+
+    @property
+    def tolerance(self) -> float:
+        """The optimiser has converged when a Newton step would gain less than this, in nats."""
+        return _CONVERGED_EACH * self.setup.layout.size if self.is_pooled else _CONVERGED
+
+    def evaluate(self, v: Floats, start: Sites, tolerance: float = TIGHT) -> Optimum:
         """The potential, with a soft wall outside the box. Hard bounds would send L-BFGS-B's first step to a corner."""
-        value, gradient, inference = self._potential(self.space, v, start, TIGHT)
+        value, gradient, inference = self._potential(self.space, v, start, tolerance)
         beyond = v - np.clip(v, self.low, self.high)
         value = float(value + 5 * beyond @ beyond)
         gradient = gradient + 10 * beyond
@@ -102,8 +117,10 @@ class Optimiser:
 
     def descend(self, candidates: Floats, root: Floats | None = None) -> Optimum:
         """The optimum below the best candidate. `root` whitens the coordinates, if the curvature is known already."""
-        best = min((self.evaluate(v, self.setup.start) for v in candidates), key=lambda point: point.value)
-        failures = 0
+        tolerance, failures = LOOSE if self.is_pooled else TIGHT, 0
+        best = min((self.evaluate(v, self.setup.start, tolerance) for v in candidates), key=lambda point: point.value)
+        if self.is_pooled and np.isfinite(best.value):
+            return self._quasi_newton(best)
 
         def objective(v: Floats) -> tuple[float, Floats]:
             nonlocal best, failures
@@ -134,6 +151,30 @@ class Optimiser:
                 break
         best.failures += failures
         return best
+
+    def _quasi_newton(self, point: Optimum) -> Optimum:
+        """The optimum below this point, with BFGS's estimate of its Hessian.
+
+        The data say little of most pooled parameters, so the estimate starts from the priors' curvature, which is about
+        1. That errs on the low side, and so the gain that is left errs on the high side.
+        """
+        curvature = scipy.optimize.BFGS("damp_update", init_scale=1.0)
+        curvature.initialize(point.v.size, "inv_hess")
+        reach, failures = 1.0, 0
+        for _ in range(_MOST_POOLED_STEPS):
+            step = -curvature.dot(point.gradient)
+            if -step @ point.gradient / 2 < self.tolerance / 2 or reach < 1e-6:
+                break
+            step *= min(1.0, reach / np.abs(step).max())
+            moved = self.evaluate(point.v + step, point.inference.sites, LOOSE)
+            failures += moved.failures
+            if not moved.failures:  # Even a step that overshoots tells of the curvature.
+                curvature.update(step, moved.gradient - point.gradient)
+            if moved.value < point.value:
+                point, reach = moved, min(2 * reach, 1.0)
+            else:
+                reach = np.abs(step).max() / 2
+        return replace(point, hessian=np.linalg.inv(curvature.get_matrix()), failures=failures)
 
     def measured(self, optimum: Optimum) -> Optimum:
         """The optimum with its Hessian, from differences of the gradient, which reuse its compiled code."""

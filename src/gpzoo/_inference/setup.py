@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, fields, replace
 
+import jax
 import numpy as np
 
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.parameters import Floats, bind, typical
-from gpzoo._core.types import AnyArray
+from gpzoo._core.types import AnyArray, Indices
 from gpzoo._core.wording import Option
 from gpzoo._inference.latent import LATENT
 from gpzoo._inference.latent.base import Method, Rows, Sites
 from gpzoo._inference.problem import Problem
 from gpzoo._inference.solvers.base import Needs, Plan, Request, Saved
-from gpzoo._inference.solvers.choice import SolverChoice, as_solver, choose
+from gpzoo._inference.solvers.choice import SolverChoice, as_solver, choose, for_a_table
+from gpzoo._inference.solvers.dense import Dense
 from gpzoo._model.declaration import Declaration
 from gpzoo._model.training import Training
 from gpzoo._runtime.threads import thread_count
@@ -101,6 +103,23 @@ class Setup(Training):
         new = set_up(self, self.latent, self.hyper, solver, jitter, saved, self.room)
         return replace(new, fallback=self.fallback).sketched(self.is_sketch)
 
+    def on_rows(self, rows: Indices) -> "Setup":
+        """Return the same bound model with only these rows, on the dense solver. Its own must keep the rows' order."""
+        encoder, start = self.encoder.of_rows(rows), Sites(*(part[rows] for part in self.start))
+        problem = self.problem._evolve(solver=Dense(), rows=jax.tree.map(lambda part: part[rows], self.problem.rows))
+        return replace(
+            self,
+            bound=replace(self.bound, encoder=encoder),
+            series=self.series.iloc[rows],
+            known=at_rows(self.known, rows),
+            observed=self.observed[rows],
+            y=self.y[rows],
+            asked="dense",
+            plan=replace(self.plan, solver=problem.solver, rows=np.arange(len(rows))),
+            problem=problem,
+            start=start,
+        )
+
     @property
     def has_sketch(self) -> bool:
         """Whether the solver can estimate the marginal likelihood from a sample of the rows."""
@@ -148,7 +167,10 @@ def set_up(
     kernel = bound.kernel if isinstance(solver, str) else solver._rewritten(bound.kernel, x)
     example = bind(kernel, [typical(parameter.prior) for parameter in training.learned])
     needs = _needs(training, method, LATENT[latent].samples_function, hyper == "loo")
-    plan = choose(Request(example, x, needs, pad, room), solver, saved or {})
+    samples = LATENT[latent].samples_function or (hyper == "bayes" and bool(training.learned))
+    request = Request(example, x, replace(needs, samples=samples, functions=training.functions), pad, room)
+    solver = for_a_table(request) if solver == "auto" and training.pools_columns else solver
+    plan = choose(request, solver, saved or {})
     order = plan.rows
     rows = Rows(x[order], training.y[order], at_rows(training.known, order), np.arange(len(order)) < training.n)
     parts = kernel, bound.mean, bound.likelihood, bound.layout, plan.solver, rows, np.float64(jitter)

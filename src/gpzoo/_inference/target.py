@@ -71,7 +71,8 @@ def cost_of(setup: Setup) -> Cost:
     plan, factor = setup.plan, setup.method.cost * setup.functions
     if not setup.method.iterates:
         return Cost(setup.layout.size, plan.value_seconds, plan.seconds)
-    sweep = plan.seconds + setup.method.seconds_a_row * setup.n
+    regions = plan.solver.in_parts()
+    sweep = plan.seconds + setup.method.seconds_a_row * (regions.size if regions else setup.n)
     return Cost(setup.layout.size, 0.6 * factor * sweep, factor * sweep)
 
 

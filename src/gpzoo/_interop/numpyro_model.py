@@ -89,8 +89,9 @@ class NumPyroGP:
             density = likelihood._log_prob(jnp.asarray(y), self._function(values), known).sum()
         else:
             density = _marginal(values, setup.problem, setup.start)
-        if setup.model.transform:
-            density -= jnp.where(setup.problem.rows.real, y, 0.0).sum()
+        if transform := setup.model._transform:
+            slopes = transform._log_slope(transform._inverse(jnp.asarray(y)))
+            density += jnp.where(setup.problem.rows.real, slopes, 0.0).sum()
         # This is `numpyro.factor`, which cannot find `Unit` if ArviZ, with its lazy import of NumPyro, came first.
         factor = dist.Unit(density)
         numpyro.sample("y", factor, obs=factor.sample(None), infer={"is_auxiliary": True})

@@ -149,6 +149,7 @@ def _with_computed_rows(setup: Setup, computed: Collection[str]) -> Setup:
 def as_rows(setup: Setup, name: str, given: AnyArray) -> AnyArray:
     """Return x or y as the solver holds it. It is a NumPy or a JAX array."""
     if name == Y:
-        return (given.__array_namespace__().log(given) if setup.model.transform else given)[setup.plan.rows]
+        transform = setup.model._transform
+        return (transform._forward(given) if transform else given)[setup.plan.rows]
     columns = [list(setup.frame).index(feature.name) for feature in setup.encoder.features]
     return given.reshape(setup.n, -1)[setup.plan.rows][:, np.array(columns, int)]

@@ -37,7 +37,7 @@ class Replicates(NamedTuple):
 
 def _observe(posterior: Posterior, picks: Indices, f: Floats, rng: np.random.Generator) -> Floats:
     setup = posterior.setup
-    return draw_data(setup.bound, posterior.theta[picks], f, setup.known, setup.model.transform, rng)
+    return draw_data(setup.bound, posterior.theta[picks], f, setup.known, setup.model._transform, rng)
 
 
 def _independent(mean: Floats, variance: Floats, rng: np.random.Generator) -> Floats:

@@ -9,7 +9,8 @@ from gpzoo._core.parameters import Parameter, checked
 from gpzoo._data.inputs import SECONDS
 from gpzoo._model.program import Program
 from gpzoo.kernels import Kernel
-from gpzoo.likelihoods import Gaussian, Likelihood
+from gpzoo.likelihoods import BoxCox, Gaussian, Likelihood
+from gpzoo.likelihoods._transforms import Log, Transform
 from gpzoo.means import _Mean
 
 
@@ -21,7 +22,7 @@ class Declaration:
     likelihood: Likelihood = field(default_factory=Gaussian)
     mean: Parameter | _Mean = None
     time_unit: str = "year"
-    transform: str | None = None
+    transform: str | BoxCox | None = None
     fill_missing: bool = False
     keep_copies: bool = False
 
@@ -32,16 +33,21 @@ class Declaration:
             raise InputError(f"A GP needs a likelihood, such as likelihoods.Gaussian(), not {self.likelihood!r}.")
         if self.time_unit not in SECONDS:
             raise unknown("time_unit", self.time_unit, SECONDS)
-        if self.transform not in (None, "log"):
-            raise unknown("transform", self.transform, ["log"])
+        if self.transform not in (None, "log") and not isinstance(self.transform, BoxCox):
+            raise unknown("transform", self.transform, ["log", "lk.BoxCox(power, floor)"])
         if self.transform and not self.likelihood._is_gaussian:
-            raise InputError('transform="log" needs a Gaussian likelihood. Gamma and Poisson have a log link already.')
+            raise InputError("A transform needs a Gaussian likelihood. Gamma and Poisson have a log link already.")
         for name in ("fill_missing", "keep_copies"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if not isinstance(self.mean, _Mean):
             object.__setattr__(self, "mean", checked(self.mean, "real", "The GP's mean", vector=False))
         self.likelihood._check_mean(self.mean)
+
+    @property
+    def _transform(self) -> Transform | None:
+        """The map from y to what the likelihood sees, unless that is y itself."""
+        return Log() if isinstance(self.transform, str) else self.transform
 
     def _program(self) -> Program | None:
         """Return the NumPyro program that built this model, if one did."""

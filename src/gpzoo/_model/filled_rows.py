@@ -13,6 +13,7 @@ from jax import Array
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Registry, about
+from gpzoo._core.wording import Option
 from gpzoo._data.inputs import FILL, Encoder
 from gpzoo.kernels import Kernel, Linear, White
 
@@ -42,7 +43,8 @@ def with_filled_rows(kernel: Kernel, encoder: Encoder, registry: Registry, sprea
     if by_level:
         raise InputError(
             "Missing inputs cannot be filled under a likelihood with by=, whose outputs differ in their units. Drop "
-            "those rows, or put the outputs on one scale and leave out by=."
+            f"those rows, as {Option('fill_missing', False)} does when a file is read, or put the outputs on one scale "
+            "and leave out by=."
         )
     if taken := [part.name for part in kernel._walk() if part.name in (OFFSETS, _NOISE)]:
         raise InputError(f'The name "{taken[0]}" belongs to the term for filled inputs. Give your kernel another.')

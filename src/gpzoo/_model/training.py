@@ -63,7 +63,7 @@ def _bound_to(
             raise unknown(f"column (for {type(model.likelihood).__name__})", name, list(frame))
     known = model.likelihood._known(frame)
     observed = _encoded(model, classes, series, known)
-    y = np.log(observed) if model.transform else observed
+    y = model._transform._forward(observed) if model._transform else observed
     scales = earlier.scales or _scales(model, y, known)
     bound = bind_model(model, frame, *scales, classes, earlier=earlier, y=y, fills=fills)
     if classes and not earlier.classes and np.ptp(y) == 0 and (bound.learned or len(classes) < 2):
@@ -80,7 +80,7 @@ def _encoded(model: Declaration, classes: Labels, y: pd.Series, known: Known) ->
     values = as_numbers(y)
     model.likelihood._check_support(values, known)
     if model.transform:
-        refuse_rows(values <= 0, "y is not above zero", 'transform="log" needs positive values.')
+        refuse_rows(values <= 0, "y is not above zero", "The model's transform needs positive values.")
     return values
 
 
@@ -144,9 +144,15 @@ class Training:
         return self.model.likelihood._functions(self.classes)
 
     @property
+    def pools_columns(self) -> bool:
+        """Whether it is a model of a table, with many parameters that their priors hold together."""
+        return any(parameter.is_pooled for parameter in self.learned)
+
+    @property
     def log_jacobian(self) -> Floats:
         """What each row's log density gains in going from the transformed y to the observed one."""
-        return -self.y if self.model.transform else np.zeros(self.n)
+        transform = self.model._transform
+        return transform._log_slope(self.observed) if transform else np.zeros(self.n)
 
     @cached_property
     def noiseless_rows(self) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ from gpzoo._inference.latent.whitening import Conditioned
 from gpzoo._inference.problem import LOOSE, TIGHT, Problem
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.solvers.base import padded_length
-from gpzoo._posterior.mixtures import Classes, Linked, LogNormals, Normals, Ordered
+from gpzoo._posterior.mixtures import Classes, Linked, Normals, Ordered, Transformed
 from gpzoo._posterior.parts import Levels, Part
 from gpzoo._runtime.compiling import compiled, scan_first
 from gpzoo._runtime.threads import in_threads, thread_count
@@ -109,6 +109,8 @@ class Posterior:
         self.problem = setup.problem._evolve(cross_validated=False, method=Conditioned if functions else setup.method)
         self._sites: dict[int, Sites] = {}
         self._together = 16 if setup.is_small else 1
+        self.tolerance = TIGHT
+        """That of Laplace's and EP's iterations, unless the sites are known already."""
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -117,6 +119,11 @@ class Posterior:
     def jitter(self) -> float:
         """The most that was added to the diagonal so that it could be factorised, as a share of the prior variance."""
         return float(self.problem.jitter if self.functions is None else self.functions.variance.max())
+
+    @property
+    def in_one_piece(self) -> "Posterior":
+        """The posterior of one GP on the rows that the hyperparameters were learned from. Usually it is this one."""
+        return self
 
     def thinned(self, count: int | None) -> Indices:
         if count is None or count >= len(self):
@@ -147,7 +154,7 @@ class Posterior:
         def some(block: Any) -> Any:
             found = jax.tree.map(
                 lambda part: part[: len(block)],
-                call(TIGHT if self.kept_sites is None else LOOSE, *self._as_block(block)),
+                call(self.tolerance if self.kept_sites is None else LOOSE, *self._as_block(block)),
             )
             if self.problem.method.iterates and len(self._sites) * self.setup.n < MOST_POINTWISE:
                 self._sites.update(zip(block, map(Sites, *found.sites), strict=True))
@@ -255,8 +262,8 @@ class Posterior:
         if self.problem.likelihood._outcome.multiclass:
             return Classes(mean, variance)
         if self.problem.likelihood._is_gaussian:
-            normals = LogNormals if self.setup.model.transform else Normals
-            return normals(mean, variance + self.noise_variance(draws, known))
+            transform, variance = self.setup.model._transform, variance + self.noise_variance(draws, known)
+            return Transformed(mean, variance, transform) if transform else Normals(mean, variance)
         family = Ordered if self.problem.likelihood._outcome.ordered else Linked
         return family(mean, variance, self.problem.likelihood, self.values(draws), known)
 

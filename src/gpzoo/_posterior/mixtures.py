@@ -21,6 +21,7 @@ from gpzoo._runtime.memory import require_memory
 from gpzoo.likelihoods._base import Known, Likelihood, at_rows
 from gpzoo.likelihoods._ordinal import Ordinal
 from gpzoo.likelihoods._softmax import Softmax, normal_points, unordered
+from gpzoo.likelihoods._transforms import Transform
 
 _CHUNK = 2048
 """Integrals are compiled for this many at a time, whatever the number of draws and points."""
@@ -115,26 +116,28 @@ class Normals:
         return normal_mixture_quantile(self.mean, self._sd(), q)
 
 
-class LogNormals(Normals):
-    """A mixture of log-normals. `mean` and `variance` are those of log y."""
+@dataclass
+class Transformed(Normals):
+    """A mixture that is normal on the scale of a transform. `mean` and `variance` are on that scale."""
+
+    transform: Transform
 
     @cached_property
     def each_moments(self) -> list[Floats]:
-        mean = np.exp(self.mean + self.variance / 2)
-        return [mean, mean**2 * np.expm1(self.variance)]
+        return self.transform._moments(self.mean, self.variance)
 
     def moments(self) -> tuple[Floats, Floats]:
         return _mixed(*self.each_moments)
 
     def log_density(self, y: Floats) -> Floats:
-        return super().log_density(np.log(y)) - np.log(y)
+        return np.asarray(super().log_density(self.transform._forward(y)) + self.transform._log_slope(y))
 
     def each_cdf(self, y: Floats, points: Indices | slice = slice(None)) -> Floats:
         with np.errstate(divide="ignore"):
-            return super().each_cdf(np.log(np.maximum(y, 0)), points)
+            return super().each_cdf(self.transform._forward(np.maximum(y, 0)), points)
 
     def quantile(self, q: float) -> Floats:
-        return np.exp(Normals(self.mean, self.variance).quantile(q))
+        return np.asarray(self.transform._inverse(Normals(self.mean, self.variance).quantile(q)))
 
 
 def _moments(likelihood: Likelihood, values: list[Array], mean: Array, variance: Array, known: Known) -> Any:
@@ -276,7 +279,7 @@ class Ordered(Linked):
 
 def rests_on_one_draw(mixture: Any) -> Floats:
     """For each point, whether one of 100 draws or more supplies a tenth of the mean, as it can under a log link."""
-    exponential = isinstance(mixture, LogNormals) or (
+    exponential = isinstance(mixture, Transformed) or (
         isinstance(mixture, Linked) and (mixture.likelihood._outcome.counts or mixture.likelihood._outcome.positive)
     )
     if not exponential or len(mixture.mean) < 100:

@@ -165,7 +165,7 @@ class Prediction:
         """The standard deviation of the noise at each point, with any `known_sd` and `White` term.
 
         It needs a Gaussian likelihood. Its square is averaged over the draws, so sd² = latent_sd² + noise_sd². Under
-        `transform="log"` it is that of log y, as `latent_sd` is.
+        a transform it is on that scale, as `latent_sd` is.
         """
         if not self._setup.model.likelihood._is_gaussian or self._part:
             raise InputError("Only a whole model with a Gaussian or Heteroscedastic likelihood has a noise_sd.")
@@ -211,6 +211,11 @@ class Prediction:
     def _probability_interval(self, prob: float) -> list[Floats]:
         """Return the ends of the central interval for the probability of the second of two classes."""
         return list(np.sort([self._mean_given(end) for end in self.interval(prob, latent=True)], axis=0))
+
+    def _untransformed(self, z: Floats) -> Floats:
+        """Return values on the scale of the model's transform, if it has one, in the units of y."""
+        transform = self._setup.model._transform
+        return np.asarray(transform._inverse(z)) if transform else z
 
     def _mean_given(self, f: Floats) -> Floats:
         """Return the mean of y for these values of f, with the likelihood's parameters at their medians."""
@@ -294,8 +299,9 @@ class Prediction:
         """
         if not self._setup.model.likelihood._is_gaussian or self._part:
             raise InputError("The joint density needs a whole model with a Gaussian likelihood. Use log_density.")
-        values, each = self._encoded(y), []
-        values, jacobian = (np.log(values), -np.log(values).sum()) if self._setup.model.transform else (values, 0.0)
+        values, each, jacobian = self._encoded(y), [], 0.0
+        if transform := self._setup.model._transform:
+            values, jacobian = transform._forward(values), transform._log_slope(values).sum()
         noise = np.broadcast_to(self._posterior.noise_variance(self._draws, self._known), (len(self._draws), len(self)))
         for (mean, covariance, nugget), variance in zip(self._each_joint(), noise, strict=True):
             try:
@@ -332,7 +338,7 @@ class Prediction:
         if latent or self._part:
             return f
         y = observe(self._posterior.problem.likelihood, self._posterior.values(picks), f, self._known, rng)
-        return np.exp(y) if self._setup.model.transform else y
+        return self._untransformed(y)
 
     def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
         """Return a table with the inputs, and then the columns `mean`, `sd`, `lower` and `upper`.

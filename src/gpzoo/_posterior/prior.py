@@ -17,6 +17,7 @@ from gpzoo._posterior.mixtures import covariance_root, observe, sample_count
 from gpzoo._runtime.compiling import compiled
 from gpzoo._runtime.memory import require_memory
 from gpzoo.likelihoods._base import Known
+from gpzoo.likelihoods._transforms import Transform
 
 
 def _moments(parts: Any, values: list[Array], x: Array) -> tuple[Array, Array]:
@@ -38,11 +39,11 @@ def draw_functions(bound: BoundModel, theta: Floats, rng: np.random.Generator) -
 
 
 def draw_data(
-    bound: BoundModel, theta: Floats, f: Floats, known: Known, transform: str | None, rng: np.random.Generator
+    bound: BoundModel, theta: Floats, f: Floats, known: Known, transform: Transform | None, rng: np.random.Generator
 ) -> Floats:
     """Simulate one y at the training rows for each row of `theta` and of the functions `f`."""
     y = observe(bound.likelihood, bound.layout.values(theta), f, known, rng)
-    return np.exp(y) if transform else y
+    return np.asarray(transform._inverse(y)) if transform else y
 
 
 def without_y(model: Declaration, x: Inputs, observed: bool = False, classes: Labels = ()) -> BoundModel:

@@ -61,6 +61,17 @@ def standard_baselines(data: Data, *models: GP) -> list[Record]:
     return baselines
 
 
+def linear_scores(model: GP, x: pd.DataFrame, y: pd.Series, folds: list[Fold]) -> dict[str, dict[str, Array]]:
+    """Return, under its name, the scores of the linear model that suits this model's y, or nothing if it fails."""
+    mean = _mean_for(replace(model, transform=None), x, y)
+    baseline = replace(mean, inputs=x.drop(columns=list(model.likelihood._columns())))
+    with np.errstate(all="ignore"):
+        records = [_record(baseline, fold, model.likelihood._outcome.discrete) for fold in folds]
+    if any("error" in record for record in records):
+        return {}
+    return {baseline.name: {key: np.hstack([r["points"][key] for r in records]) for key in records[0]["points"]}}
+
+
 def _mean_for(model: GP, frame: pd.DataFrame, y: pd.Series) -> "_Regression":
     """Return the regression on no column that suits the model's kind of y."""
     likelihood, known = model.likelihood, model.likelihood._known(frame)
@@ -69,7 +80,7 @@ def _mean_for(model: GP, frame: pd.DataFrame, y: pd.Series) -> "_Regression":
     elif likelihood._outcome.counts:
         regression = _Successes if "trials" in known else _Counts
     else:
-        regression = _LinearInLogs if likelihood._outcome.positive or model.transform else _Linear
+        regression = _LinearInLogs if likelihood._outcome.positive or model.transform == "log" else _Linear
     return regression(y, np.broadcast_to(likelihood._size(known), len(y)), frame.iloc[:, :0])
 
 

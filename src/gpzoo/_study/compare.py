@@ -17,7 +17,8 @@ from gpzoo._data.frames import holds_dates
 from gpzoo._defaults import suggest, time_column
 from gpzoo._fit.cost import estimate_seconds
 from gpzoo._fit.gp import GP
-from gpzoo._inference.solvers import APPROXIMATIONS, HilbertSpace, Inducing, Vecchia
+from gpzoo._inference.solvers import APPROXIMATIONS
+from gpzoo._inference.solvers.base import Approximation
 from gpzoo._runtime.editable import write_editable
 from gpzoo._study.entrants import on_scale
 from gpzoo._tables import load_xy
@@ -185,7 +186,7 @@ def _path_from(folder: Path, file: str | os.PathLike[str]) -> str:
 
 def _for_toml(value: Any) -> Any:
     """A value as a config writes it: without the keys that are None, and with a table for an approximate solver."""
-    if isinstance(value, Inducing | HilbertSpace | Vecchia):
+    if isinstance(value, Approximation):
         for name, make in APPROXIMATIONS.items():
             if value == make(value.m):
                 return {name: value.m}

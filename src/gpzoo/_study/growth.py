@@ -52,5 +52,5 @@ def growth_record(fit: Fit, axis: pd.Series, draws: int) -> Record | None:
         # Draws of a short lengthscale give a slope heavy tails, so its sd says little about its interval.
         "interval": np.array(slope.interval()).tolist(),
         "per": fit.model.time_unit if is_clock else None,
-        "of_log": bool(fit.model.transform),
+        "of_log": fit.model.transform == "log",
     }

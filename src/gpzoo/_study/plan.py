@@ -208,7 +208,7 @@ def _problem(listed: ModelEntry, data: Data, standardize: bool, draws: int, fold
     else:
         from gpzoo._defaults import suggest  # Other studies need not wait for scipy.signal.
 
-        found = suggest(*_rows(inputs, data.y, train), listed.transform, **data.roles, fill_missing=data.fills)
+        found = suggest(*_rows(inputs, data.y, train), listed.transform, **data.roles, fill_missing=data.fills or None)
         model, log_model = found.model, found.log_model
     test = _rows(inputs, data.y, fold.test) if len(fold.test) else None
     return _Problem(*_rows(inputs, data.y, train), test, model, log_model, partial(predict_rows, draws=draws))

@@ -44,7 +44,7 @@ def read_table(path: str | os.PathLike[str], **options: object) -> pd.DataFrame:
             - `number`: columns of plain numbers, which are not dates, groups or the time, whatever they are called.
               Durations such as 1:05:30 become seconds.
             - `time`: the column that is the time. It is parsed even if it is stored as text.
-            - `fill_missing`: True to keep rows that lack an input. It matters only to `read_xy`.
+            - `fill_missing`: False to drop rows that lack an input. It matters only to `read_xy`.
 
     Example:
         >>> import pathlib, tempfile
@@ -66,9 +66,10 @@ def read_xy(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Read the inputs and the target from a file, ready for `fit`, as `gpzoo fit` does.
 
-    Rows with a missing value in one of these columns are dropped, and counted in an `InputNote`. With
-    `fill_missing=True` a row is kept if all it lacks is numbers or labels among its inputs. The gaps stay NaN, and any
-    model that is fitted to these inputs, or to some of their rows, fills them as `GP(fill_missing=True)` does.
+    A row is kept if all it lacks is numbers or labels among its inputs. The gaps stay NaN, and any model that is fitted
+    to these inputs, or to some of their rows, fills them as `GP(fill_missing=True)` does. A row that lacks y, the time
+    or its only input is dropped, and with `fill_missing=False` so is one that lacks anything. An `InputNote` counts
+    both sorts. With `fill_missing=True` a model fills the gaps in new rows, even if these have none.
 
     Args:
         path: A file that `read_table` can read.
@@ -108,9 +109,10 @@ def load_xy(
     if kept := frame.isna().any(axis=1).sum():
         table.note(
             f"kept {counted(kept, 'row')} with a missing input ({gaps_in(frame)}). "
-            "Each fit fills the gaps from its own training rows, and marks them with an indicator."
+            "Each fit fills the gaps from its own training rows, and marks them with an indicator. To drop such rows, "
+            f"give {Option('fill_missing', False)}."
         )
-    frame.attrs.update(_choices(table, list(frame)))
+    frame.attrs.update(_choices(table, list(frame), bool(kept)))
     return frame, target, table.notes
 
 
@@ -131,7 +133,7 @@ def _inputs(table: Table, y: str, x: str | Sequence[str] | None) -> dict[str, pd
     return inputs
 
 
-def _choices(table: Table, inputs: list[str]) -> dict[str, object]:
+def _choices(table: Table, inputs: list[str], has_gaps: bool) -> dict[str, object]:
     """Return the options that `reader_choices` will find, with the columns spelled as the inputs are."""
     options = table.options
     spelling = {fold_name(name): name for name in inputs}
@@ -139,5 +141,5 @@ def _choices(table: Table, inputs: list[str]) -> dict[str, object]:
         raise table.error(str(unknown("input column for the time", options.time, inputs)))
     time = options.time and spelling[fold_name(options.time)]
     number = [spelling[name] for name in map(fold_name, options.number) if name in spelling]
-    choices = {"fill_missing": options.fill_missing, "number": number, "time": time}
+    choices = {"fill_missing": options.fill_missing or has_gaps, "number": number, "time": time}
     return {name: value for name, value in choices.items() if value}

@@ -29,7 +29,7 @@ class Options:
     text: tuple[str, ...] = ()
     number: tuple[str, ...] = ()
     time: str | None = None
-    fill_missing: bool = False
+    fill_missing: bool | None = None
     ignore_case: bool = False
 
     def __post_init__(self) -> None:
@@ -59,8 +59,9 @@ def as_options(given: Mapping[str, object]) -> Options:
         if defaults[name] == ():
             items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
             value = tuple(str(item).strip() for item in items)
-        elif defaults[name] is False and not isinstance(value, bool):
-            raise InputError(f"{name} is true or false, not {value!r}.")
+        elif name in ("fill_missing", "ignore_case"):
+            if not isinstance(value, bool):
+                raise InputError(f"{name} is true or false, not {value!r}.")
         elif defaults[name] is None and name != "header":
             value = _SEPARATORS.get(str(value), str(value)) if name == "separator" else str(value)
         values[name] = value

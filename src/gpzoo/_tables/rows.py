@@ -21,8 +21,8 @@ def gaps_in(frame: pd.DataFrame) -> str:
 def complete_rows(table: Table, frame: pd.DataFrame, action: str, fillable: list[str], offer: str) -> pd.DataFrame:
     """Return the rows without a missing value. A note counts the others, and starts with the `action` taken on them.
 
-    Under the option `fill_missing`, a row may lack the `fillable` columns. Otherwise the note ends with the `offer`, if
-    that option would have kept some rows.
+    A row may lack the `fillable` columns, unless the option `fill_missing` is False. The note then ends with the
+    `offer`, if filling would have kept some rows.
     """
     for name, column in frame.select_dtypes("float").items():
         if (infinite := np.isinf(column)).any():
@@ -30,7 +30,7 @@ def complete_rows(table: Table, frame: pd.DataFrame, action: str, fillable: list
             cell = table.columns[own][infinite.argmax()]
             raise table.bad_cell(own, cell, f"which cannot be fitted. Drop such rows with {as_missing(cell)}")
     hopeless = frame.drop(columns=fillable).isna().any(axis=1).to_numpy()
-    dropped = hopeless if table.options.fill_missing else frame.isna().any(axis=1).to_numpy()
+    dropped = frame.isna().any(axis=1).to_numpy() if table.options.fill_missing is False else hopeless
     offer = f" {offer}" if (dropped & ~hopeless).any() else ""
     if dropped.all():
         remedy = f"Choose other columns with {Option('x')} or {Option('y')}.{offer}"

@@ -17,6 +17,7 @@ from gpzoo.kernels._stationary import (
     SquaredExponential,
     White,
 )
+from gpzoo.kernels._table import Mondrian, TableLinear, TableMatern
 from gpzoo.kernels._waves import Cosine, Oscillator
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "Linear",
     "Matern",
     "Modulated",
+    "Mondrian",
     "Oscillator",
     "Parameter",
     "Periodic",
@@ -46,6 +48,8 @@ __all__ = [
     "SquaredExponential",
     "Substring",
     "Sum",
+    "TableLinear",
+    "TableMatern",
     "White",
     "check_mercer",
     "parameter",

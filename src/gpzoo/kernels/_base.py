@@ -190,6 +190,10 @@ class Kernel(Parametric):
             return x
         return x[:, np.array(self._positions or (), int)]
 
+    def _is_coded(self, position: int) -> bool:
+        """Whether the column at this one of its positions holds codes of levels."""
+        return self._reads_levels
+
     def _gram(self, x1: Array, x2: Array) -> Array:
         """The covariance of the function, without white noise."""
         return self.covariance(self._own(x1), self._own(x2))

@@ -47,3 +47,14 @@ def power(square: Array, exponent: Array | float) -> Array:
     apart = ~(square <= 1e-30)  # NaN must not pass for zero.
     safe = jnp.where(apart, square, 1.0)
     return jnp.where(apart, jnp.sqrt(safe) if isinstance(exponent, float) and exponent == 0.5 else safe**exponent, 0.0)
+
+
+def weighted_gaps(a: Array, b: Array, weights: Array) -> Array:
+    """Σ_d weights_d min(|a_d − b_d|, 1) for each pair of rows. Two codes of labels are thus 1 apart if they differ."""
+
+    @jax.checkpoint
+    def add(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        weight, left, right = column
+        return total + weight * jnp.minimum(jnp.abs(left[:, None] - right), 1.0), None
+
+    return jax.lax.scan(add, jnp.zeros((len(a), len(b))), (weights, a.T, b.T), unroll=8)[0]

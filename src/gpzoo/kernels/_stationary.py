@@ -206,12 +206,12 @@ def _matern_and_slope(nu: float, r2: Array) -> tuple[Array, Array]:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _smooth_matern(nu: float, r2: Array) -> Array:
+def smooth_matern(nu: float, r2: Array) -> Array:
     """Its derivative is written out, because the chain rule through r fails at zero, where a slope needs it."""
     return _matern_and_slope(nu, r2)[0]
 
 
-@_smooth_matern.defjvp
+@smooth_matern.defjvp
 def _smooth_matern_jvp(nu: float, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     value, slope = _matern_and_slope(nu, *primals)
     return value, slope * tangents[0]
@@ -253,7 +253,7 @@ class Matern(Radial):
 
     def profile(self, r2: Array) -> Array:
         """Return the correlation at each squared distance r2, in lengthscales."""
-        return _smooth_matern(self.nu, r2) if self.nu > 1 else jnp.exp(-power(r2, 0.5))
+        return smooth_matern(self.nu, r2) if self.nu > 1 else jnp.exp(-power(r2, 0.5))
 
     def _series(self, x: Array, half_width: Array, m: int) -> Array:
         def log_spectrum(square: Array, d: int) -> Array:

@@ -10,6 +10,7 @@ from gpzoo.likelihoods._log_link import Exponential, Gamma, NegativeBinomial, Po
 from gpzoo.likelihoods._ordinal import Ordinal
 from gpzoo.likelihoods._real import Gaussian, StudentT
 from gpzoo.likelihoods._softmax import Softmax
+from gpzoo.likelihoods._transforms import BoxCox
 from gpzoo.likelihoods._weibull import Weibull
 from gpzoo.likelihoods._wrappers import Censored, ZeroInflated
 
@@ -17,6 +18,7 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Binomial",
+    "BoxCox",
     "Censored",
     "Distribution",
     "Exponential",

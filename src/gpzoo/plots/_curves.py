@@ -110,7 +110,7 @@ def posterior(
     def shown(f: Floats) -> Floats:
         if latent:
             return f
-        return np.exp(f) if fit.model.transform else prediction._mean_given(f)
+        return prediction._untransformed(prediction._mean_given(f))
 
     lower, upper = np.sort([shown(end) for end in prediction.interval(prob, latent=True)], axis=0)
     functions = [shown(f) for f in _joint_draws(prediction, draws, seed)]
@@ -139,8 +139,8 @@ def _name(fit: Fit) -> str:
 
 def _scale(fit: Fit) -> str:
     """Name the scale that the function is on."""
-    if fit.model.transform:
-        return f"log {_name(fit)}"
+    if fit.model._transform:
+        return fit.model._transform._title(_name(fit))
     return _name(fit) if fit.model.likelihood._is_additive else "f"
 
 

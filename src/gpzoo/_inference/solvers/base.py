@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,9 @@ from gpzoo._core.types import AnyArray, Indices
 from gpzoo._data.inputs import Encoder
 from gpzoo._native.calls import backend
 from gpzoo.kernels import Kernel
+
+if TYPE_CHECKING:
+    from gpzoo._inference.solvers.experts import Regions
 
 IGNORED = 1e60
 """The variance of a padding row: so large that the row says nothing."""
@@ -262,6 +265,10 @@ class Solver(Node):
         """Return the kernel with whatever an approximation took from the training rows taken from these."""
         return kernel
 
+    def in_parts(self) -> "Regions | None":
+        """Return the division of the rows, if they are never solved all together."""
+        return None
+
     def sketched(self) -> Self:
         """Return a solver that estimates the marginal likelihood from a sample of the rows, or else this very one."""
         return self
@@ -303,6 +310,10 @@ class Needs:
     """The n × n arrays that the dense solver would hold at once."""
     cross_validates: bool = False
     """Whether the objective is cross-validation, whose gradient passes through the factorisation."""
+    samples: bool = False
+    """Whether the hyperparameters or the function are sampled."""
+    functions: int = 1
+    """How many functions an observation depends on."""
 
 
 def padded_length(n: int) -> int:
@@ -387,6 +398,8 @@ class Approximation:
     _alternatives: ClassVar[str] = "Use an exact solver."
     """What to do where the latent method is not among those."""
     _needs_noise: ClassVar[bool] = True
+    _is_dense_in_parts: ClassVar[bool] = False
+    """Whether it serves what otherwise needs the dense solver."""
 
     def _rewritten(self, kernel: Kernel, x: Floats) -> Kernel:
         """Return the kernel that it works on, given the bound one."""

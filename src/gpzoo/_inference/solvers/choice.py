@@ -10,6 +10,7 @@ from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.wording import Code, Option
 from gpzoo._inference.solvers.base import Approximation, Plan, Refusal, Request, Saved, Solver
 from gpzoo._inference.solvers.dense import Dense
+from gpzoo._inference.solvers.experts import LocalExperts
 from gpzoo._inference.solvers.features import FeatureSpace
 from gpzoo._inference.solvers.grid import Grid
 from gpzoo._inference.solvers.hilbert import HilbertSpace
@@ -27,6 +28,7 @@ APPROXIMATIONS: dict[str, Callable[[int], Approximation]] = {
     "optimised_inducing": functools.partial(Inducing, optimise=True),
     "hilbert_space": HilbertSpace,
     "vecchia": Vecchia,
+    "local_experts": LocalExperts,
 }
 """From the name that a config or a command gives an approximate solver to a function of its size."""
 NAMES = ("auto", Dense.name, *(solver.name for solver in FAST))
@@ -50,7 +52,7 @@ def choose(request: Request, asked: SolverChoice, saved: Saved) -> Plan:
     needs = request.needs
     if isinstance(asked, str):
         plan = _cheapest(request) if asked == "auto" else _named(request, asked)
-    elif needs.dense_only or (needs.noise_free and asked._needs_noise):
+    elif (needs.dense_only and not asked._is_dense_in_parts) or (needs.noise_free and asked._needs_noise):
         raise InputError(f"{asked} cannot be used: {needs.dense_only or 'it needs noise above zero'}.")
     else:
         plan = asked._plan(request, saved)
@@ -59,10 +61,19 @@ def choose(request: Request, asked: SolverChoice, saved: Saved) -> Plan:
     )
     instead = (
         f"Use {vecchia} for a map, {inducing} or {hilbert} with a smaller m for a smooth function, Matérn kernels for "
-        "one input, or fewer rows."
+        f"one input, {Option('hyper', 'map')} for the default model of a table, or fewer rows."
     )
     require_memory(plan.memory, f"The {plan.solver.name} solver on {len(request.x):,} rows", instead)
     return plan
+
+
+def for_a_table(request: Request) -> SolverChoice:
+    """Return what "auto" stands for under the kernels for tables: local experts, unless an exact fit is about as quick."""
+    experts = LocalExperts()
+    if request.needs.samples or request.needs.noise_free or len(request.x) <= 1.2 * experts._size(request):
+        return "auto"
+    within = Dense.offer(replace(request, x=request.x[: experts._size(request)]))
+    return experts if _cheapest(request).seconds > 2 * within.seconds else "auto"
 
 
 def _offer(solver: type[Solver], request: Request) -> Plan | Refusal:

@@ -35,7 +35,7 @@ class Metric:
         """The metric of a kernel whose parameters are numbers, unless the weights are known already."""
         parts = [part for part in kernel._walk() if part._reads]
         globes = {getattr(part, "_globe", None) or () for part in parts} - {()}
-        read = {(position, part._reads_levels) for part in parts for position in part._positions}
+        read = {(position, part._is_coded(position)) for part in parts for position in part._positions}
         lone = {(position,) for position, coded in read if not coded and all(position not in g for g in globes)}
         axes = tuple(sorted(globes | lone))
         if not axes:
@@ -60,7 +60,7 @@ def bulk(x: Floats) -> Floats:
     return np.where(ends[1] > ends[0], ends, [x.min(0), x.max(0)])
 
 
-def _variogram(kernel: Kernel, here: Array, there: Array) -> Array:
+def variogram(kernel: Kernel, here: Array, there: Array) -> Array:
     """Half the variance of the function's change from each row of `here` to the same row of `there`."""
     between = jax.vmap(lambda a, b: kernel._gram(a[None], b[None])[0, 0])(here, there)
     return (kernel._diagonal(here) + kernel._diagonal(there)) / 2 - between
@@ -87,7 +87,7 @@ def _weights(kernel: Kernel, x: Floats, axes: tuple[tuple[int, ...], ...], m: in
             middle = (low[column] + high[column]) / 2
         # Steps go inwards, since a kernel need not be defined beyond the rows.
         there[index, ..., column] += span * _STEPS[:, None] * np.where(probes[:, column] > middle, -1, 1)
-    changes = compiled(_variogram, kernel)(here.reshape(-1, x.shape[1]), there.reshape(-1, x.shape[1]))
+    changes = compiled(variogram, kernel)(here.reshape(-1, x.shape[1]), there.reshape(-1, x.shape[1]))
     changes = np.nan_to_num(changes.reshape(here.shape[:3]).mean(2))
     logs = np.log(np.maximum.accumulate(np.maximum(changes, 1e-14 * changes.max() + 1e-300), axis=1))
 
