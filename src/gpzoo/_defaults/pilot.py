@@ -76,6 +76,13 @@ class _LeftOut(NamedTuple):
 
     mean: Floats
     variance: Floats
+    gram: Floats
+    ridge: float
+
+    @classmethod
+    def of(cls, z: Floats, alpha: Floats, precision: Floats, ridge: float, gram: Floats) -> "_LeftOut":
+        """From Pz and the diagonal of P, the inverse covariance (Rasmussen and Williams 2006, equation 5.12)."""
+        return cls(z - alpha / precision, (np.mean(alpha**2 / precision) + 1e-300) / precision, gram, ridge)
 
     def log_density(self, z: Floats) -> Floats:
         return np.asarray(-0.5 * ((z - self.mean) ** 2 / self.variance + np.log(2 * np.pi * self.variance)))
@@ -99,16 +106,16 @@ class Pilot:
         gaps = unlike + cdist(*[np.where(coded, 0.0, weights * ranks)] * 2, "cityblock")
         lines = np.hstack([_standardised(each[:, ~coded]) * np.sqrt(weights[~coded]) for each in (values, ranks)])
         linear = lines @ lines.T + weights[coded].sum() - unlike
-        self._spectra = [np.linalg.eigh(1 + linear + np.exp(-rate * gaps)) for rate in (1.5, 6.0)]
+        self._grams = [1 + linear + np.exp(-rate * gaps) for rate in (1.5, 6.0)]
+        self._spectra = [np.linalg.eigh(gram) for gram in self._grams]
 
     def _left_out(self, z: Floats) -> _LeftOut:
         """Predict z under whichever kernel and ridge give it the greatest leave-one-out density."""
         found = []
-        for eigenvalues, vectors in self._spectra:
+        for gram, (eigenvalues, vectors) in zip(self._grams, self._spectra, strict=True):
             inverses = 1 / (np.maximum(eigenvalues, 0)[:, None] + _RIDGES)
-            alphas = vectors @ (inverses * ((z - z.mean()) @ vectors)[:, None])
-            for alpha, precision in zip(alphas.T, (vectors**2 @ inverses).T, strict=True):
-                found.append(_LeftOut(z - alpha / precision, (np.mean(alpha**2 / precision) + 1e-300) / precision))
+            alphas, precisions = vectors @ (inverses * ((z - z.mean()) @ vectors)[:, None]), vectors**2 @ inverses
+            found += [_LeftOut.of(z, *each, gram) for each in zip(alphas.T, precisions.T, _RIDGES, strict=True)]
         return max(found, key=lambda one: one.log_density(z).sum())
 
     def scale(self) -> str | BoxCox | None:
@@ -127,7 +134,7 @@ class Pilot:
             z = transform._forward(y)
             other = self._left_out(z)
             gains = other.log_density(z) + transform._log_slope(y) - plain.log_density(y)
-            harm = (transform._moments(*other)[0] - y) ** 2 - (plain.mean - y) ** 2
+            harm = (transform._moments(other.mean, other.variance)[0] - y) ** 2 - (plain.mean - y) ** 2
             if _is_clear(gains, 1.5, least) and np.isfinite(harm).all() and not _is_clear(harm, 1.0):
                 best, least = transform, gains.mean()
         if best is None and (plain.mean < 3 * np.sqrt(plain.variance)).mean() > 0.01:
@@ -135,11 +142,17 @@ class Pilot:
         return best if isinstance(best, BoxCox | None) else "log"
 
     def noise_changes(self, z: Floats) -> bool:
-        """Say whether the inputs foretell the size of each error in z, which is y at its `rows` on some scale."""
+        """Say whether noise that changes with the inputs gives a better density, and no worse a mean.
+
+        z is y at the pilot's `rows`, on the model's scale.
+        """
         if len(z) < 5 * _LEAST_ROWS:
             return False
         fitted = self._left_out(z)
         sizes = np.abs(z - fitted.mean) / np.sqrt(fitted.variance)
-        factors = np.maximum(self._left_out(sizes).mean, 0.4 * sizes.mean())
-        changing = fitted._replace(variance=fitted.variance * factors**2 * np.mean((sizes / factors) ** 2))
-        return _is_clear(changing.log_density(z) - fitted.log_density(z), 2.0, _NATS)
+        factors = np.maximum(self._left_out(sizes).mean / sizes.mean(), 0.4)
+        inverse = np.linalg.inv(fitted.gram + np.diag(fitted.ridge * factors**2))
+        changing = _LeftOut.of(z, inverse @ (z - z.mean()), np.diag(inverse), fitted.ridge, fitted.gram)
+        harm = (changing.mean - z) ** 2 - (fitted.mean - z) ** 2
+        gains = changing.log_density(z) - fitted.log_density(z)
+        return _is_clear(gains, 2.0, 2 * _NATS) and not _is_clear(harm, 1.0)

@@ -85,11 +85,17 @@ def _linear(roles: Roles, columns: list[str], labels: list[str] | None, is_linke
 
 
 def changing_noise(x: pd.DataFrame, roles: Roles) -> Heteroscedastic:
-    """Return Gaussian noise whose size is a smooth function of the table's columns."""
+    """Return Gaussian noise whose size changes with the columns.
+
+    In a table its logarithm is linear, with small slopes. A freer noise takes the rows that are hardest to fit for
+    noisy ones, and the mean then fits them worse.
+    """
     if not roles.tabular:
         return Heteroscedastic()
     labels = [name for name in roles.categories if not holds_text(x[name])] or None
-    return Heteroscedastic(k.TableMatern(columns=roles.tabular, labels=labels))
+    return Heteroscedastic(
+        k.TableLinear(about(0.1, 0.3), relevance=1.0, columns=roles.tabular, labels=labels, reach=2.5)
+    )
 
 
 def interaction_terms(roles: Roles) -> Iterator[Term]:

@@ -60,7 +60,8 @@ def fit(
         target_accept: The acceptance rate that those two adapt their step size to, 0.8 by default. Giving it
             selects NUTS.
         restarts: The optimiser's starting points: 4 by default, or 1 for a large problem or a point estimate with
-            the kernels for tables. Periods and short lengthscales are then searched more widely, unless a point estimate has `restarts=1` and `init`.
+            the kernels for tables. Periods and short lengthscales are then searched more widely, unless a point
+            estimate has `restarts=1` and `init`.
         init: Values, by the parameters' names, for the first starting point. The others there are the priors' medians.
         mend: Whether a sampler that fails a required check tries again, with more draws or a better proposal, and
             records that in `Fit.mended`. By default it does so unless `draws` is given.

@@ -23,7 +23,7 @@ from gpzoo.kernels._distance import squared_distance, weighted_gaps
 from gpzoo.kernels._stationary import smooth_matern
 
 MOST_COLUMNS = 1000
-_SPREAD = 0.9
+_SPREAD = 0.5
 """The default prior sd of a column's log relevance."""
 _KNOTS = 32
 _SAMPLE = 2000
@@ -124,7 +124,7 @@ class TableLinear(_OverColumns):
         amplitude: The function's standard deviation if every relevance is 1, in the units of y. A number fixes it, a
             distribution is its prior, and by default it is learned under a prior scaled to y.
         relevance: How much each column matters, without a unit: a number, a list or a prior. By default each is
-            learned under `about(1, 0.9)`, which pools the columns. That prior counts under every `hyper=`.
+            learned under `about(1, 0.5)`, which pools the columns. That prior counts under every `hyper=`.
         labels: Columns of numbers to take as labels. By default only text is.
         logs: Columns that enter by their logarithm. Zero is allowed: if the training rows hold it, the logarithm
             levels off near their small positive values. By default there are none.
@@ -213,7 +213,7 @@ class TableMatern(_Stationary):
         lengthscale: The common lengthscale, without a unit: 1 is the usual distance between two rows. It is fixed or
             learned likewise, by default under `about(2)`.
         relevance: How much each column matters, without a unit: a number, a list or a prior. By default each is
-            learned under `about(1, 0.9)`, which pools the columns. That prior counts under every `hyper=`.
+            learned under `about(1, 0.5)`, which pools the columns. That prior counts under every `hyper=`.
         labels: Columns of numbers to take as labels. By default only text is.
         name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
         columns: The columns of x that it acts on, by name or position. By default, all of them, up to 1,000.
@@ -271,7 +271,7 @@ class Mondrian(_Stationary):
         lengthscale: The common lengthscale, without a unit: two rows usually lie about a third apart. It is fixed or
             learned likewise, by default under `about(3, 1.25)`.
         relevance: How much each column matters, without a unit: a number, a list or a prior. By default each is
-            learned under `about(1, 0.9)`, which pools the columns. That prior counts under every `hyper=`.
+            learned under `about(1, 0.5)`, which pools the columns. That prior counts under every `hyper=`.
         labels: Columns of numbers to take as labels. By default only text is.
         name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
         columns: The columns of x that it acts on, by name or position. By default, all of them, up to 1,000.

@@ -1,4 +1,4 @@
-"""Pictures of a GP. Each function but `effects` draws on `ax`, or on a new figure if that is None, and returns the axes.
+"""Pictures of a GP. Most functions draw on `ax`, or on a new figure if that is None, and return the axes.
 
 Curves run along one column of x, which `column=` chooses if there are several. If `x` is left out they span that
 column's training range, with any other column held at its median or its commonest level.

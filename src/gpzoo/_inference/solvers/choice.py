@@ -68,7 +68,7 @@ def choose(request: Request, asked: SolverChoice, saved: Saved) -> Plan:
 
 
 def for_a_table(request: Request) -> SolverChoice:
-    """Return what "auto" stands for under the kernels for tables: local experts, unless an exact fit is about as quick."""
+    """Return what "auto" means under the kernels for tables: local experts, unless an exact fit is about as quick."""
     experts = LocalExperts()
     if request.needs.samples or request.needs.noise_free or len(request.x) <= 1.2 * experts._size(request):
         return "auto"
