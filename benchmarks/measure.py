@@ -98,7 +98,8 @@ def sampled(model, x, y, names, **settings):
     seconds, fit = timed_fit(model, x, y, hyper="bayes", **settings)
     tree = fit.to_arviz()
     draws = np.concatenate([np.atleast_3d(tree["posterior"][name].to_numpy()) for name in names], axis=-1)
-    return {"seconds": seconds, **mixing(np.log(draws))}
+    some = np.log(draws).reshape(-1, draws.shape[-1])[::4]
+    return {"seconds": seconds, "some_draws": some.round(4), **mixing(np.log(draws))}
 
 
 def errors_apart(first, second):

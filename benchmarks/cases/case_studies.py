@@ -64,6 +64,23 @@ def plain_chain(name, rows, warmup, draws):
     return {**measure.mixing(halves), "seconds": seconds, "gradients": int(mcmc.get_extra_fields()["num_steps"].sum())}
 
 
+def plain_reweighted(name, rows, logs, count):
+    """Weigh draws from a smoothed copy of gpzoo's posterior by the plain model's density. `logs` has its draws."""
+    import jax
+    import plain_zoo
+    from numpyro.infer.util import log_density
+    from scipy import special, stats
+
+    measure.enable_x64()
+    model, proposal = getattr(plain_zoo, name)(*_data(name, rows)), stats.gaussian_kde(np.transpose(logs))
+    density = jax.jit(lambda values: log_density(model, (), {}, dict(zip(NAMES[name], values, strict=True)))[0])
+    points = proposal.resample(count, seed=0).T
+    heights = np.array([density(np.exp(point)) for point in points]) + points.sum(1)
+    weights = special.softmax(np.nan_to_num(heights, nan=-np.inf) - proposal.logpdf(points.T))
+    means = weights @ points
+    return {"means": means, "errors": np.sqrt(weights**2 @ (points - means) ** 2)}
+
+
 def _start(site=None):
     """Start each site at its prior's median, and the births' function at the data."""
     from numpyro.infer import init_to_median
@@ -142,12 +159,17 @@ def zoo_sleep(bench):
     _against_plain(bench, "sleep")
 
 
-@case(seconds=300)
+@case(seconds=100)
 def zoo_others(bench):
-    """The time of full Bayes for the other case studies, and the sunspots' posterior against plain NumPyro's."""
+    """The time of full Bayes for the other case studies, and the sunspots' posterior against plain NumPyro's density.
+
+    That posterior has two modes, and a chain of NUTS stays in one. So it is checked by importance sampling.
+    """
     for name in ("wine_bitterness", "biochemists", "nile"):
         _timed(bench, name)
-    _checked(bench, "solar_cycle", bench.size(None, 60), _timed(bench, "solar_cycle"))
+    own, sizes = _timed(bench, "solar_cycle"), {"rows": bench.size(None, 60), "count": bench.size(8000, 200)}
+    plain = bench.run("plain", plain_reweighted, name="solar_cycle", logs=own["some_draws"], **sizes)
+    bench.consistent("solar_cycle, Monte Carlo errors between the posterior means", measure.errors_apart(own, plain), 4)
 
 
 MEDIANS = {"wave.amplitude": 1.0, "wave.period": 6.0, "wave.quality": 3.0, "noise": 0.3}

@@ -52,11 +52,11 @@ def births(fit):
 
 
 def leukaemia(fit):
-    figure, axes = plt.subplot_mosaic("AAABBB;CCDDEE", figsize=(9, 6), height_ratios=[1.6, 1])
-    gz.plots.field(fit, ["xcoord", "ycoord"], component="place", points=50, ax=[axes["A"], axes["B"]])
-    axes["A"].set_title("Mean of place")
-    for key, column, term in (("C", "age", "age"), ("D", "wbc", "cells"), ("E", "tpi", "poverty")):
-        gz.plots.effect(fit, column, component=term, ax=axes[key]).set_ylabel("log hazard")
+    figure = plt.figure(figsize=(9, 6))
+    above, below = figure.subfigures(2, height_ratios=[1.6, 1])
+    gz.plots.field(fit, ["xcoord", "ycoord"], component="place", points=50, ax=list(above.subplots(1, 2)))
+    for ax, column, term in zip(below.subplots(1, 3), ("age", "wbc", "tpi"), ("age", "cells", "poverty"), strict=True):
+        gz.plots.effect(fit, column, component=term, ax=ax).set_ylabel("log hazard")
     return figure
 
 
