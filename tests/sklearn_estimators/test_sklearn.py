@@ -22,10 +22,10 @@ Y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=30)
 FIXED = k.SquaredExponential(2.0, 1.5)
 
 
-# The checks make over a hundred fits, so the classifier's kernel is fixed. The tests below use its defaults.
+# The checks make over a hundred fits, so the kernels are simple ones. The tests below use the default model.
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::gpzoo.FitWarning")
-@parametrize_with_checks([gz.GPRegressor(restarts=1), gz.GPClassifier(FIXED, latent="laplace")])
+@parametrize_with_checks([gz.GPRegressor(k.SquaredExponential(), restarts=1), gz.GPClassifier(FIXED, latent="laplace")])
 def test_estimator_checks(estimator, check, monkeypatch):
     # Without this scikit-learn skips its check that NumPy input works under array-API dispatch.
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")

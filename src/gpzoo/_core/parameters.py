@@ -105,6 +105,18 @@ def near(centre: ArrayLike, sd: ArrayLike) -> dist.Distribution:
     return _unchecked(dist.Normal, centre, sd)
 
 
+def mostly_one(size: int, scale: float, df: float) -> dist.Distribution:
+    """A prior for so many positive numbers, of which a few may be far from 1: their logarithms are Student-t."""
+    logs = dist.StudentT(*(np.full(size, value) for value in (df, 0.0, scale)), validate_args=False)
+    return dist.TransformedDistribution(logs, dist.transforms.ExpTransform(), validate_args=False)
+
+
+def _of_logs(prior: dist.Distribution) -> dist.Distribution | None:
+    """The distribution of the logarithm, if the prior was made by exponentiating one."""
+    is_made = type(prior) is dist.TransformedDistribution
+    return prior.base_dist if is_made and list(map(type, prior.transforms)) == [dist.transforms.ExpTransform] else None
+
+
 def _unchecked(family: type[dist.Distribution], location: ArrayLike, scale: ArrayLike) -> dist.Distribution:
     # NumPy arguments of one shape need no JAX operation, which would compile, and round to 32 bits.
     location, scale = np.broadcast_arrays(np.asarray(location, float), np.asarray(scale, float))
@@ -257,6 +269,7 @@ def in_64_bits(prior: dist.Distribution) -> dist.Distribution:
 _SAMPLERS: dict[type, Callable[[np.random.Generator, dist.Distribution, tuple[int, ...]], Floats]] = {
     dist.Normal: lambda rng, p, size: rng.normal(p.loc, p.scale, size),
     dist.LogNormal: lambda rng, p, size: rng.lognormal(p.loc, p.scale, size),
+    dist.StudentT: lambda rng, p, size: p.loc + p.scale * rng.standard_t(p.df, size),
     dist.HalfNormal: lambda rng, p, size: np.abs(rng.normal(0, p.scale, size)),
     dist.Uniform: lambda rng, p, size: rng.uniform(p.low, p.high, size),
     dist.Beta: lambda rng, p, size: rng.beta(p.concentration1, p.concentration0, size),
@@ -268,6 +281,8 @@ _SAMPLERS: dict[type, Callable[[np.random.Generator, dist.Distribution, tuple[in
 
 def draw(prior: dist.Distribution, rng: np.random.Generator, n: int) -> Floats:
     """`n` draws from a prior, along the first axis."""
+    if (logs := _of_logs(prior)) is not None:
+        return np.exp(draw(logs, rng, n))
     if type(prior) in _SAMPLERS:
         return np.asarray(_SAMPLERS[type(prior)](rng, prior, (n, *prior.shape())), float)
     with jax.enable_x64(True):
@@ -279,7 +294,9 @@ def draw(prior: dist.Distribution, rng: np.random.Generator, n: int) -> Floats:
 
 def typical(prior: dist.Distribution) -> Floats:
     """A central value: the median, or where the support is not a box the mean, which stays inside it."""
-    if type(prior) in (dist.Normal, dist.LogNormal):
+    if (logs := _of_logs(prior)) is not None:
+        return np.exp(typical(logs))
+    if type(prior) in (dist.Normal, dist.LogNormal, dist.StudentT):
         centre = np.broadcast_to(np.asarray(prior.loc, float), prior.shape())
         return np.asarray(np.exp(centre) if type(prior) is dist.LogNormal else centre)
     draws = draw(prior, np.random.default_rng(0), 255)

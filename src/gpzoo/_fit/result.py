@@ -466,10 +466,11 @@ class Fit:
         ]
 
     def _brief_summary(self) -> pd.DataFrame:
-        """The summary without the relevances of a table's columns, which are many, and say less than `importance`."""
-        return self.summary().drop(
-            [e for p in self._setup.learned if p.is_pooled for e in p.entries()], errors="ignore"
-        )
+        """The summary, but for a table without the long vectors, such as relevances. `importance` says more."""
+        vectors = [
+            p for p in self._setup.learned if p.is_pooled or (self._setup.pools_columns and len(p.entries()) > 8)
+        ]
+        return self.summary().drop([entry for p in vectors for entry in p.entries()], errors="ignore")
 
     def __repr__(self) -> str:
         table = [self._brief_summary().to_string(float_format="{:.4g}".format)] if self._setup.learned else []

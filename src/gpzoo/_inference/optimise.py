@@ -155,8 +155,8 @@ class Optimiser:
     def _quasi_newton(self, point: Optimum) -> Optimum:
         """The optimum below this point, with BFGS's estimate of its Hessian.
 
-        The data say little of most pooled parameters, so the estimate starts from the priors' curvature, which is about
-        1. That errs on the low side, and so the gain that is left errs on the high side.
+        The data say little of most pooled parameters, so the estimate starts from the curvature of a weak prior, which
+        is 1. That mostly errs on the low side, and so the gain that is left errs on the high side.
         """
         curvature = scipy.optimize.BFGS("damp_update", init_scale=1.0)
         curvature.initialize(point.v.size, "inv_hess")

@@ -29,7 +29,7 @@ class Overview:
     Attributes:
         scores: A row for the GP and one for the linear model, with `rmse` and `coverage` for numbers, or `error_rate`
             and `log_loss` for classes. It is empty under 10 rows, and for censored y.
-        columns_that_matter: The importance of up to six columns, from the greatest.
+        columns_that_matter: The importance of up to six columns, from the greatest. It is empty for a model of one.
         failed_checks: The rows of `Fit.check_model` that did not pass.
         is_series: Whether the model reads dates, so that a left-out row is no test of a forecast.
     """
@@ -48,8 +48,8 @@ class Overview:
                 found = f"{row.error_rate:.1%} wrong, and log loss {row.log_loss:.3f}"
             lines.append(f"  {f'{name}:':<{max(map(len, self.scores.index)) + 1}} {found}")
         if lines:
-            lines.insert(0, f"On left-out rows{', which is easier than forecasting' * self.is_series}:")
-        if len(self.columns_that_matter) > 1 or self.columns_that_matter.min() < 1:
+            lines.insert(0, f"On left-out rows, at the fitted hyperparameters{' (not a forecast)' * self.is_series}:")
+        if len(self.columns_that_matter):
             shares = [f"{quoted(name)} ({share:.0%})" for name, share in self.columns_that_matter.items()]
             lines.append(f"The columns that matter, by their share of the function's variance: {listing(shares, 6)}.")
         lines += [f"The model may not suit the data ({c.check}). {c.message}" for c in self.failed_checks.itertuples()]
@@ -79,7 +79,7 @@ def overview(fit: Fit) -> Overview:
     fit = max(weighed_scales(fit), key=lambda pair: pair[1])[0]
     setup = fit._setup
     read = list(dict.fromkeys(feature.name for feature in setup.encoder.features))
-    shares = fit.importance().nlargest(_MOST_NAMED) if len(read) > 1 else pd.Series(1.0, read)
+    shares = fit.importance().nlargest(_MOST_NAMED) if len(read) > 1 else pd.Series(dtype=float)
     shares = shares[(shares >= _MATTERS) | (shares == shares.max())]
     is_series = any(holds_dates(setup.frame[name]) for name in read)
     return Overview(_scores(fit), shares, fit.check_model().query("not passed"), is_series)

@@ -13,7 +13,18 @@ from scipy.special import ndtri
 
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.nodes import derived
-from gpzoo._core.parameters import Floats, Kind, Parameter, Registry, Slot, about, checked, parameter, shape_of
+from gpzoo._core.parameters import (
+    Floats,
+    Kind,
+    Parameter,
+    Registry,
+    Slot,
+    about,
+    checked,
+    mostly_one,
+    parameter,
+    shape_of,
+)
 from gpzoo._core.types import AnyArray
 from gpzoo._data.frames import holds_text
 from gpzoo._data.inputs import Columns, Encoder, as_columns
@@ -23,8 +34,8 @@ from gpzoo.kernels._distance import squared_distance, weighted_gaps
 from gpzoo.kernels._stationary import smooth_matern
 
 MOST_COLUMNS = 1000
-_SPREAD = 0.5
-"""The default prior sd of a column's log relevance."""
+_SPREAD, _DF = 1 / 3, 4.0
+"""The scale and the degrees of freedom of a column's log relevance, by default."""
 _KNOTS = 32
 _SAMPLE = 2000
 """The quantiles of a column that stand for all its values when its transform is chosen."""
@@ -76,7 +87,7 @@ class _OverColumns(Kernel):
         if isinstance(given, dist.Distribution) and not given.shape():
             with jax.enable_x64(True):
                 given = given.expand((len(names),))
-        slot = registry.add(f"{self.name}.relevance", given, kind, about(np.ones(len(names)), _SPREAD), names)
+        slot = registry.add(f"{self.name}.relevance", given, kind, mostly_one(len(names), _SPREAD, _DF), names)
         if isinstance(slot, Slot) and not registry.learned[slot.index].is_derived:
             registry.learned[slot.index].keeps_prior = registry.learned[slot.index].is_pooled = True
         return slot
@@ -124,7 +135,8 @@ class TableLinear(_OverColumns):
         amplitude: The function's standard deviation if every relevance is 1, in the units of y. A number fixes it, a
             distribution is its prior, and by default it is learned under a prior scaled to y.
         relevance: How much each column matters, without a unit: a number, a list or a prior. By default each is
-            learned under `about(1, 0.5)`, which pools the columns. That prior counts under every `hyper=`.
+            learned under a prior that holds most near 1, and lets a few stand out: its logarithm is Student-t, with 4
+            degrees of freedom and a scale of 1/3. A relevance's prior counts under every `hyper=`.
         labels: Columns of numbers to take as labels. By default only text is.
         logs: Columns that enter by their logarithm. Zero is allowed: if the training rows hold it, the logarithm
             levels off near their small positive values. By default there are none.
@@ -213,7 +225,8 @@ class TableMatern(_Stationary):
         lengthscale: The common lengthscale, without a unit: 1 is the usual distance between two rows. It is fixed or
             learned likewise, by default under `about(2)`.
         relevance: How much each column matters, without a unit: a number, a list or a prior. By default each is
-            learned under `about(1, 0.5)`, which pools the columns. That prior counts under every `hyper=`.
+            learned under a prior that holds most near 1, and lets a few stand out: its logarithm is Student-t, with 4
+            degrees of freedom and a scale of 1/3. A relevance's prior counts under every `hyper=`.
         labels: Columns of numbers to take as labels. By default only text is.
         name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
         columns: The columns of x that it acts on, by name or position. By default, all of them, up to 1,000.
@@ -271,7 +284,8 @@ class Mondrian(_Stationary):
         lengthscale: The common lengthscale, without a unit: two rows usually lie about a third apart. It is fixed or
             learned likewise, by default under `about(3, 1.25)`.
         relevance: How much each column matters, without a unit: a number, a list or a prior. By default each is
-            learned under `about(1, 0.5)`, which pools the columns. That prior counts under every `hyper=`.
+            learned under a prior that holds most near 1, and lets a few stand out: its logarithm is Student-t, with 4
+            degrees of freedom and a scale of 1/3. A relevance's prior counts under every `hyper=`.
         labels: Columns of numbers to take as labels. By default only text is.
         name: The prefix of its parameters' names, and its name as a component. By default it is named after its class.
         columns: The columns of x that it acts on, by name or position. By default, all of them, up to 1,000.

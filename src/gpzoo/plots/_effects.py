@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from gpzoo._fit.result import Fit
 from gpzoo._runtime.figures import house_style
+from gpzoo.plots._axis import inputs_of, read_as
 from gpzoo.plots._curves import effect, posterior
 
 _MOST = 6
@@ -28,7 +29,7 @@ def effects(fit: Fit, columns: Sequence[str] | None = None) -> Figure:
         >>> [axes.get_xlabel() for axes in gz.plots.effects(gz.fit(model, x, x.a + 2 * x.b)).axes]
         ['b', 'a']
     """
-    names = list(columns or fit.importance().nlargest(_MOST).index)
+    names = list(columns or fit.importance()[inputs_of(fit)].nlargest(_MOST).index)
     across = min(len(names), 3)
     down = -(-len(names) // across)
     with house_style():
@@ -36,6 +37,9 @@ def effects(fit: Fit, columns: Sequence[str] | None = None) -> Figure:
         for place, name in enumerate(names, 1):
             ax = figure.add_subplot(down, across, place, sharey=figure.axes[0] if figure.axes else None)
             (posterior if fit._setup.functions > 1 else effect)(fit, column=name, ax=ax)
+            if name in read_as(fit, levels=True):
+                for label in ax.get_xticklabels():
+                    label.set(rotation=30, horizontalalignment="right")
             if place > 1 and (legend := ax.get_legend()):
                 legend.remove()
     return figure
