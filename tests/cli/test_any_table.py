@@ -73,7 +73,7 @@ def random_table(seed, rows=(4, 12, 30, 45)):
 def up_to_compiling(table, path):
     table.to_csv(path, index=False)
     x, y = gz.read_xy(path, "y")
-    assert len(y) == len(table.dropna())
+    assert len(y) >= len(gz.read_xy(path, "y", fill_missing=False)[1]) == len(table.dropna())
     assert gz.estimate_seconds(gz.suggest(x, y).model, x, y) > 0
     assert len(load_like(path, x).whole) >= len(table.dropna(how="all"))
     if sum(column.dtype.kind != "O" for _, column in x.items()) == 1 and len(x) > 4:

@@ -154,6 +154,7 @@ def test_warnings_of_a_fit_advise_flags_and_so_does_predict_when_it_repeats_them
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["fit d.csv --out f.nc", "forecast d.csv --ahead 1"])
 def test_a_model_that_does_not_suit_is_named_with_its_remedy(gpzoo, command):
+    Path("fixed.py").write_text(FIXED)
     y = np.random.default_rng(0).normal(0, 0.5, 40) + 9 * (np.arange(40) == 7)
     pd.DataFrame({"t": np.arange(40), "y": y}).to_csv("d.csv", index=False)
     said = gpzoo(f"{command} --y y --model fixed.py")[1]

@@ -94,13 +94,13 @@ def test_what_cannot_be_filled_is_refused():
         gz.suggest(x.assign(year=pd.Series(np.arange(30.0)).mask(x.index == 1)), y, time="year", fill_missing=True)
 
 
-def test_reader_offers_to_fill_and_then_keeps_the_rows(tmp_path):
+def test_reader_keeps_rows_that_lack_an_input_unless_told_to_drop_them(tmp_path):
     path = tmp_path / "trial.csv"
     path.write_text("date,dose,y\n2020-01-01,1,1\n2020-01-02,,2\n,3,3\n2020-01-04,4,\n2020-01-05,5,5\n")
     with pytest.warns(gz.InputNote, match="dropped 3 of 5.*give `fill_missing=True`"):
-        gz.read_xy(path, "y")
+        gz.read_xy(path, "y", fill_missing=False)
     with pytest.warns(gz.InputNote, match='dropped 2 of 5|kept 1 row with a missing input .1 in "dose"') as notes:
-        x, y = gz.read_xy(path, "y", fill_missing=True)
+        x, y = gz.read_xy(path, "y")
     assert len(notes) == 2
     assert y.tolist() == [1, 2, 5]
     assert x.dose.isna().tolist() == [False, True, False]

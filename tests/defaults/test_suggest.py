@@ -15,6 +15,12 @@ def parts(model, kind):
     return [part for part in model.kernel._walk() if isinstance(part, kind)]
 
 
+def numbers_and_labels(suggestion):
+    """The columns of the linear term, and those among them that hold numbers and are taken as labels."""
+    (linear,) = parts(suggestion.model, k.TableLinear)
+    return linear.columns, linear.labels
+
+
 def periods(x, y):
     found = [part.period for part in parts(suggest(x, y).model, k.Periodic)]
     return list(dict.fromkeys(p if isinstance(p, float) else float(np.exp(p.loc)) for p in found))
@@ -93,21 +99,14 @@ def test_quarterly_season_is_exactly_one_year_though_it_grows(quarters, freq):
     assert [part.period for part in parts(suggest(x, y).model, k.Periodic)] == [1.0]
 
 
-def test_many_like_columns_share_one_lengthscale():
-    rng = np.random.default_rng(0)
-    (smooth,) = parts(suggest(rng.random((30, 60)), rng.normal(size=30)).model, k.Matern)
-    assert (len(smooth.columns), smooth.ard) == (60, False)
-
-
 @pytest.mark.parametrize("name", ["subject", "StoreID", "patient_no"])
 def test_whole_numbers_that_name_groups_are_labels_unless_reversed(name):
     x = pd.DataFrame({name: np.repeat([308, 309, 330], 6), "dose": np.tile(np.arange(6), 3)})
     y = np.random.default_rng(0).normal(size=18)
     chosen = suggest(x, y)
-    assert {part.columns for part in parts(chosen.model, k.Categorical)} == {(name,)}
-    assert {part.columns for part in parts(chosen.model, k.Matern)} == {("dose",)}
+    assert numbers_and_labels(chosen) == (("dose", name), (name,))
     assert f'`number=["{name}"]`' in str(chosen)
-    assert suggest(x, y, number=[name]).model.kernel.columns == (name, "dose")
+    assert numbers_and_labels(suggest(x, y, number=[name])) == ((name, "dose"), None)
 
 
 @pytest.mark.parametrize("unit", [1, pd.Timedelta(minutes=1)], ids=["numbers", "durations"])
@@ -115,7 +114,7 @@ def test_time_is_an_axis_only_if_it_orders_the_rows_unless_reversed(unit):
     rng = np.random.default_rng(0)
     x, y = pd.DataFrame({"Time": rng.uniform(10, 90, 30) * unit, "heat": rng.normal(size=30)}), rng.normal(size=30)
     chosen = suggest(x, y)
-    assert chosen.model.kernel.columns == ("Time", "heat")
+    assert numbers_and_labels(chosen) == (("Time", "heat"), None)
     assert '`time="Time"`' in str(chosen)
     assert "trend" in suggest(x, y, time="Time").source
     assert "trend" in suggest(x.sort_values("Time"), y).source
@@ -149,17 +148,17 @@ def test_number_named_like_a_group_is_a_quantity_only_if_y_follows_it(name, effe
     rng = np.random.default_rng(0)
     x = pd.DataFrame({name: rng.choice([*range(8, 19), 20], 120), "age": rng.uniform(20, 60, 120)})
     rest = 0.1 * x["age"] + rng.normal(size=120)
-    assert suggest(x, effect(x[name]) + rest).model.kernel.columns == (name, "age")
+    assert numbers_and_labels(suggest(x, effect(x[name]) + rest)) == ((name, "age"), None)
     for _ in range(10):
-        assert parts(suggest(x, effect(rng.permutation(21))[x[name]] + rest).model, k.Categorical)
+        assert numbers_and_labels(suggest(x, effect(rng.permutation(21))[x[name]] + rest))[1] == (name,)
 
 
 def test_index_is_a_quantity_only_if_y_follows_it_and_it_does_not_number_the_rows():
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"index": rng.choice(500, 60, replace=False), "age": rng.uniform(20, 60, 60)})
     y = x["index"] / 50 + rng.normal(size=60)
-    assert suggest(x, y).model.kernel.columns == ("index", "age")
-    assert suggest(x.assign(index=y.rank()), y).model.kernel.columns == ("age",)
+    assert numbers_and_labels(suggest(x, y)) == (("index", "age"), None)
+    assert numbers_and_labels(suggest(x.assign(index=y.rank()), y)) == (("age",), None)
 
 
 @pytest.mark.parametrize("name", ["class size", "number of species"])
@@ -175,7 +174,8 @@ def test_smooth_function_of_a_skewed_number_gets_no_time_and_no_cycle(curve):
     for seed in range(10):
         rng = np.random.default_rng(seed)
         x = pd.DataFrame({"income": np.exp(rng.normal(3, 1.5, 100))})
-        assert type(suggest(x, curve(x["income"]) + rng.normal(0, 0.05, 100)).model.kernel) is k.Matern
+        model = suggest(x, curve(x["income"]) + rng.normal(0, 0.05, 100)).model
+        assert [type(term) for term in model.kernel.parts] == [k.TableLinear, k.Matern]
 
 
 def test_week_and_year_in_daily_data_from_two_shops():
@@ -229,9 +229,8 @@ def test_each_kind_of_column_gets_its_kernel():
         }
     )
     suggestion = suggest(x, rng.normal(size=40))
-    smooth = parts(suggestion.model, k.Matern)[0]
-    assert (smooth.columns, smooth.ard) == (("dose", "age"), True)
-    assert {part.columns for part in parts(suggestion.model, k.Categorical)} == {("site",)}
+    for family in (k.TableLinear, k.TableMatern, k.Mondrian):
+        assert [part.columns for part in parts(suggestion.model, family)] == [("dose", "age", "site")]
     assert [part.columns for part in parts(suggestion.model, k.Substring)] == [("chain",)]
     assert [reason.split()[0] for reason in suggestion.reasons if "left out" in reason] == ['"id"', '"batch"']
 
@@ -248,7 +247,7 @@ def test_no_spelling_of_a_name_loses_a_column_or_breaks_the_model_file(values, t
     suggestion = suggest(x, pd.Series(np.random.default_rng(0).normal(size=20), name='"""\n1/0'))
     loaded = gz.zoo.model(suggestion.save(tmp_path / "model.py"))
     assert repr(loaded) == repr(suggestion.model)
-    assert [name for part in loaded.kernel._walk() for name in part.columns or ()] == AWKWARD
+    assert [name for part in loaded.kernel._walk() for name in part.columns or ()] == 3 * AWKWARD
     names = [part.name for part in loaded.kernel._walk() if part.name]
     assert len(set(names)) == len(names)
 
@@ -260,7 +259,7 @@ def test_a_time_without_a_name_keeps_its_terms():
 
 
 @pytest.mark.slow
-def test_labels_whose_names_differ_only_outside_ascii_each_get_a_term():
+def test_labels_whose_names_differ_only_outside_ascii_are_each_used():
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.choice(list("abc"), (90, 3)), columns=["план 1.2", "план 1", "факт 1"])
     y = 5 * (x["план 1.2"] == "a") + rng.normal(0, 0.1, 90)
@@ -275,7 +274,7 @@ def test_command_fits_a_column_whose_name_has_an_emoji_and_a_joiner(tmp_path):
     table = pd.DataFrame({name: x, "y": np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 20)})
     table.to_csv(tmp_path / "a.csv", index=False)
     assert main(["fit", str(tmp_path / "a.csv"), "--y", "y", "--hyper", "map", "--out", str(tmp_path / "a.nc")]) == 0
-    assert gz.zoo.model(tmp_path / "a_model.py").kernel.columns == (name,)
+    assert gz.zoo.model(tmp_path / "a_model.py").kernel.parts[0].columns == (name,)
 
 
 @pytest.mark.parametrize(

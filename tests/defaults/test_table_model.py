@@ -1,5 +1,7 @@
 """The default model of a table, on data whose truth is known."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,10 +28,11 @@ def test_a_trend_goes_on_far_beyond_the_rows():
     rng = np.random.default_rng(1)
     x = pd.DataFrame(rng.uniform(0, 10, (100, 2)), columns=["a", "b"])
     fit = by_map(x, 3 * x.a + 2 * np.sin(x.b) + rng.normal(size=100))
-    lower, upper = fit.predict(pd.DataFrame({"a": [30, 50], "b": 5})).interval()
+    prediction = fit.predict(pd.DataFrame({"a": [30, 50], "b": 5}))
+    lower, upper = prediction.interval()
     assert (lower < [88, 148]).all()
     assert (upper > [88, 148]).all()
-    assert (upper - lower < 30).all()
+    np.testing.assert_allclose(prediction.mean, [88, 148], rtol=0.05)
 
 
 @fitting
@@ -125,7 +128,8 @@ def test_the_command_uses_rows_with_gaps_and_ends_with_what_an_analyst_asks(tmp_
     assert 'fit to 400 rows: latent="exact", hyper="map"' in out
     assert "Missing inputs were filled" in out
     assert "--drop-missing" in err
-    assert "linear model: RMSE 0.4" in err
+    # The noise and the 14% of rows that lack the first column leave an RMSE of √(0.09 + 0.14).
+    assert float(re.search(r"GP: +RMSE ([\d.]+),.*\n +linear model: RMSE", err)[1]) == pytest.approx(0.48, rel=0.1)
     assert 'variance: "v0" (' in err
     assert (tmp_path / "effects.png").stat().st_size
     assert gz.load(tmp_path / "fit.nc").hyperparameters["noise"] < 0.35

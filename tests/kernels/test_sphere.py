@@ -102,4 +102,4 @@ def test_the_default_model_is_on_the_sphere_and_points_a_large_map_to_vecchia():
     assert small.model.kernel.sphere
     assert "solver=gz.Vecchia(30)" in str(large)
     assert "vecchia" not in str(small)
-    assert not gz.suggest(x[:50], wave(x[:50]), number=["lon"]).model.kernel.sphere
+    assert "sphere" not in gz.suggest(x[:50], wave(x[:50]), number=["lon"]).source

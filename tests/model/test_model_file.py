@@ -27,6 +27,7 @@ KERNELS = [
     k.Precomputed(TABLE) * k.Spectrum(length=2, normalize=True) * k.Substring(decay=0.5),
     k.ChangePoint(k.Cosine(period=2.0), k.Oscillator(quality=about(3)), location=dist.Uniform(0.0, 1.0), width=0.1),
     2.0 * k.Linear() + 3.0,
+    k.TableLinear(logs=["a"], reach=6.0) + k.TableMatern(relevance=[1.0, 2.0]) + k.Mondrian(labels=["b"]),
     k.Sum([k.Linear() + k.Constant(), k.Sum([k.White()])]),
     k.Product([k.Linear() * k.Linear(), k.Constant()], columns=["a", 1]),
     k.Constant() * sum(k.Linear(name=f"a_long_name_{i}") for i in range(30)),
@@ -77,6 +78,7 @@ MODELS = [
     *(gz.GP(k.Matern(lengthscale=prior)) for prior in PRIORS),
     *(gz.GP(k.Matern(), mean=mean) for mean in MEANS),
     gz.GP(k.Matern(), time_unit="day", transform="log", fill_missing=True, keep_copies=True),
+    gz.GP(k.Matern(), transform=lk.BoxCox(0.5, 2.0)),
 ]
 
 

@@ -1,7 +1,7 @@
 """A chosen model, with its reasons and its source."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,7 @@ class Suggestion:
         """
         check_settings(self.model, **settings)
         hyper = self.choose_hyper(x, y, **settings)
-        fit = fit_scales(self.model, self.log_model, x, y, Settings(**settings | {"hyper": hyper}))
+        fit = fit_scales(self.model, self.log_model, x, y, replace(Settings(**settings), hyper=hyper))
         if hyper == "map" and "hyper" not in settings:
             fit = noted(fit, f"Full Bayes would be slow here, so this is MAP. For it, give {Option('hyper', 'bayes')}.")
         return announced(fit)

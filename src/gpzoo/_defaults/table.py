@@ -88,7 +88,9 @@ def suggest(
             f"The default model takes up to {MOST_COLUMNS:,} columns, and x has {given.shape[1]:,}. Choose among them, "
             "reduce them to principal components, or write a model with one lengthscale."
         )
-    filled = given if fill_missing is False else with_gaps_filled(given)
+    # A row that lacks its only input says nothing, so that is filled only when asked for.
+    fills = asks_for_filling(x) or given.shape[1] > 1 if fill_missing is None else fill_missing
+    filled = with_gaps_filled(given) if fills else given
     frame, values = _distinct_rows(filled, as_pandas(y))
     exposed = None if exposure is None else exposed_target(values, frame.pop(exposure))
     roles = _roles(x, frame, time, number, (exposed or read_target(values, None, transform)).working)

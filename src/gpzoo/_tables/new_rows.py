@@ -38,7 +38,7 @@ def load_like(
 
     A row that lacks one of the columns `never_filled` is left out, even under the option `fill_missing`.
     """
-    table = open_table(path, options, like.columns[0])
+    table = open_table(path, {"fill_missing": False} | options, like.columns[0])
     _expect(table, like)
     columns = named_columns(table, list(like), join=False)
     shown = pd.DataFrame({name: _as_trained(table, name, columns[name]) for name in like}).set_axis(table.lines)

@@ -258,7 +258,7 @@ class TableMatern(_Stationary):
 
     def _evened(self, x: Array) -> Array:
         origin, scale, unit = self._measures.T
-        return jnp.arcsinh((self._numbers(x) - origin) / scale) / unit
+        return jnp.asarray(jnp.arcsinh((self._numbers(x) - origin) / scale) / unit)
 
     def covariance(self, x1: Array, x2: Array) -> Array:
         """Return the (n, m) matrix of the class's formula between the rows of x1 and those of x2."""
