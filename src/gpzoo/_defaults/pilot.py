@@ -78,11 +78,14 @@ class _LeftOut(NamedTuple):
     variance: Floats
     gram: Floats
     ridge: float
+    noise_share: float
+    """The part of the variance that is noise, and not doubt about the function."""
 
     @classmethod
     def of(cls, z: Floats, alpha: Floats, precision: Floats, ridge: float, gram: Floats) -> "_LeftOut":
         """From Pz and the diagonal of P, the inverse covariance (Rasmussen and Williams 2006, equation 5.12)."""
-        return cls(z - alpha / precision, (np.mean(alpha**2 / precision) + 1e-300) / precision, gram, ridge)
+        variance = (np.mean(alpha**2 / precision) + 1e-300) / precision
+        return cls(z - alpha / precision, variance, gram, ridge, float(ridge * precision.mean()))
 
     def log_density(self, z: Floats) -> Floats:
         return np.asarray(-0.5 * ((z - self.mean) ** 2 / self.variance + np.log(2 * np.pi * self.variance)))
@@ -149,6 +152,8 @@ class Pilot:
         if len(z) < 5 * _LEAST_ROWS:
             return False
         fitted = self._left_out(z)
+        if fitted.noise_share < 0.5:  # The large errors then show where the function is hard to fit.
+            return False
         sizes = np.abs(z - fitted.mean) / np.sqrt(fitted.variance)
         factors = np.maximum(self._left_out(sizes).mean / sizes.mean(), 0.4)
         inverse = np.linalg.inv(fitted.gram + np.diag(fitted.ridge * factors**2))

@@ -100,7 +100,9 @@ class _OverColumns(Kernel):
         def choose() -> list[list[float]]:
             return [self._measure(encoder.values[p], encoder.features[p].name, encoder) for p in numbers]
 
-        return bound._evolve(_coded=coded, _measures=np.array(registry.decide(f"{self.name}.columns", choose), float))
+        measures = np.array(registry.decide(f"{self.name}.columns", choose), float)
+        # The names have done their work, and folds that differ in them can share compiled code.
+        return bound._evolve(_coded=coded, _measures=measures, labels=None, logs=None)
 
     def _is_coded(self, position: int) -> bool:
         return self._coded[self._positions.index(position)]
