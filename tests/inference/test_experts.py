@@ -62,8 +62,20 @@ def test_experts_that_lose_to_a_sample_of_the_rows_say_so():
     # The model takes close rows to agree, and they do not, so an expert's many close rows mislead it.
     x, y = np.random.default_rng(1).random((2, 800))
     model = gz.GP(k.Matern(0.3, 0.01, nu=0.5), lk.Gaussian(0.01), mean=0.5)
-    with pytest.warns(gz.FitWarning, match="experts predict worse"):
+    with pytest.warns(gz.FitWarning, match="experts predict worse|intervals are too narrow") as caught:
         gz.fit(model, x, y, hyper="map", solver=gz.LocalExperts(48))
+    assert len(caught) == 2
+
+
+def test_noise_that_the_learning_rows_do_not_show_is_found_on_held_out_ones():
+    from gpzoo._inference.solvers.experts import Regions
+
+    errors = np.random.default_rng(1).normal(0, 0.3, 400)
+    errors[Regions(X.to_numpy(), 140, np.ones(2)).learning()] *= 0.01
+    model = gz.GP(KERNEL, mean=0)
+    fit = gz.fit(model, X, F + errors, hyper="map", solver=gz.LocalExperts(140))
+    assert fit.optima.noise[0] < 0.03
+    assert fit.hyperparameters["noise"] == pytest.approx(0.3, rel=0.25)
 
 
 def test_only_a_point_estimate_on_a_large_table_is_approximated_without_being_asked():

@@ -149,7 +149,7 @@ class Pilot:
 
         z is y at the pilot's `rows`, on the model's scale.
         """
-        if len(z) < 5 * _LEAST_ROWS:
+        if len(z) < 5 * _LEAST_ROWS or not np.ptp(z):
             return False
         fitted = self._left_out(z)
         if fitted.noise_share < 0.5:  # The large errors then show where the function is hard to fit.

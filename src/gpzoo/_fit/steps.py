@@ -11,7 +11,7 @@ from gpzoo._core.wording import listing
 from gpzoo._diagnostics import optima as about_optima
 from gpzoo._diagnostics.jitter import jitter_check
 from gpzoo._diagnostics.noise import noise_notes, units_warning
-from gpzoo._fit.experts import judge_experts, search_in_parts
+from gpzoo._fit.experts import judge_experts, search_in_parts, with_enough_noise
 from gpzoo._fit.record import Record, Remarks
 from gpzoo._fit.reuse import Reuse
 from gpzoo._fit.sampling import sample
@@ -43,7 +43,8 @@ def run_steps(
     if regions := setup.plan.solver.in_parts():
         search, local = search_in_parts(setup, regions, space, settings, list(known))
         remarks, flat, _ = _judge_point(search)
-        remarks = remarks.then(_judge_posterior(local)).then(judge_experts(local))
+        local, about_noise = with_enough_noise(local)
+        remarks = remarks.then(_judge_posterior(local), about_noise, judge_experts(local))
         return local, _record(local, settings, remarks, None, flat, about_optima.optima_table(*search, None)), {}
     with ThreadPoolExecutor(3) as pool:
         if samples_theta and not setup.samples_function and setup.threads > 1:

@@ -16,7 +16,7 @@ def expected_changes(fit: Fit) -> dict[str, float]:
     than a unit prior does.
     """
     setup, posterior = fit._setup, fit._posterior
-    if not setup.learned or fit.sampled:
+    if not setup.learned or fit.sampled or setup.plan.solver.in_parts():
         return {}
     own = Optimiser(setup, make_space(setup.learned, setup.layout, "ml2"))
     estimate = own.measured(own.evaluate(own.space.unconstrain(posterior.theta[0]), posterior.start))
