@@ -91,7 +91,8 @@ def judge_experts(posterior: LocalPosterior) -> Remarks:
     setup, size = posterior.setup, posterior.regions.size
     unconverged = posterior.inspect([0], lambda found: int(~found.converged[0])) if setup.method.iterates else 0
     checks = latent_check(setup, unconverged) if unconverged else []
-    rows, density, mean, variance = (part[:_MOST_COMPARED] for part in _held_out(posterior))
+    held = _held_out(posterior)
+    rows, (density, mean, variance) = held.rows[:_MOST_COMPARED], (part[:_MOST_COMPARED] for part in held[1:])
     if len(rows) < 2:
         return Remarks(checks)
     alone = Prediction(posterior.in_one_piece, setup.frame.iloc[rows]).log_density(setup.series.iloc[rows])
