@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from gpzoo._fit.loading import load
     from gpzoo._fit.result import Fit
     from gpzoo._forecast.ahead import rows_ahead
-    from gpzoo._forecast.forecast import forecast
+    from gpzoo._forecast.backtest import backtest
+    from gpzoo._forecast.forecast import forecast, forecast_paths, shocks
     from gpzoo._forecast.picture import plot_forecast
     from gpzoo._inference.solvers import HilbertSpace, Inducing, LocalExperts, Vecchia
     from gpzoo._posterior.prediction import Prediction
@@ -55,12 +56,14 @@ __all__ = [
     "Vecchia",
     "about",
     "average",
+    "backtest",
     "bases",
     "calibrate",
     "dedicate_process",
     "estimate_seconds",
     "fit",
     "forecast",
+    "forecast_paths",
     "keep_compiled",
     "kernels",
     "likelihoods",
@@ -77,6 +80,7 @@ __all__ = [
     "report",
     "rows_ahead",
     "run",
+    "shocks",
     "suggest",
     "zoo",
 ]
@@ -94,11 +98,13 @@ _HOMES = {
     "Suggestion": "_defaults",
     "about": "_core.parameters",
     "average": "_fit.average",
+    "backtest": "_forecast.backtest",
     "calibrate": "_fit.calibration",
     "dedicate_process": "_runtime.process",
     "estimate_seconds": "_fit.cost",
     "fit": "_fit.fitting",
     "forecast": "_forecast.forecast",
+    "forecast_paths": "_forecast.forecast",
     "keep_compiled": "_runtime.cache",
     "load": "_fit.loading",
     "overview": "_study.overview",
@@ -110,6 +116,7 @@ _HOMES = {
     "report": "_report",
     "rows_ahead": "_forecast.ahead",
     "run": "_runner",
+    "shocks": "_forecast.forecast",
     "suggest": "_defaults",
 }
 

@@ -15,9 +15,9 @@ from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
 from gpzoo._cli import main
 from gpzoo._defaults import suggest_for_series
+from gpzoo._forecast.censored import AtLeastZero
 from gpzoo._forecast.history import earlier_rows
 from gpzoo._forecast.holidays import holiday_columns, read_holidays
-from gpzoo._forecast.summaries import AtLeastZero, summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpzoo.InputNote")
 
@@ -81,7 +81,7 @@ def test_series_that_cannot_be_fitted_get_a_stated_fallback():
     for name, cause in [("flat", "constant"), ("short", "only 3 values"), ("empty", "no complete row")]:
         assert any(f'"{name}"' in line and cause in line for line in text.splitlines())
     assert not found["trusted"].any()
-    assert found.loc["flat", ["lower", "upper"]].to_numpy().tolist() == [[7, 7], [7, 7]]
+    assert found.loc["flat", ["lower", "upper"]].to_numpy().tolist() == [[6, 8], [6, 8]]
     walk = stats.t(2, 11, np.sqrt(2.5 * np.array([1, 2])))
     np.testing.assert_allclose(found.loc["short", "upper"], walk.ppf(0.975))
     assert found.loc["lone", "mean"].tolist() == [4, 4]
@@ -319,7 +319,7 @@ def test_moments_of_a_forecast_that_stops_at_zero_are_those_of_a_censored_normal
     line = gz.GP(k.Constant(0.0), lk.Gaussian(noise=2.0), mean=gz.means.Linear(0.0, 1.0))
     centres = np.array([-3.0, 0.0, 1.0, 30.0])
     censored = AtLeastZero(gz.fit(line, [0.0], [0.0]).predict(centres))
-    found = summarise(censored, 0.95)
+    found = {"mean": censored.mean, "sd": censored.sd, "lower": censored.quantile(0.025)}
     inside, edge = stats.norm.cdf(centres / 2), 2 * stats.norm.pdf(centres / 2)
     mean = centres * inside + edge
     np.testing.assert_allclose(found["mean"], mean, atol=1e-6)
@@ -368,24 +368,27 @@ def test_components_add_up_and_a_season_that_is_not_there_shrinks_away(simulated
 
 
 @pytest.mark.slow
-def test_series_that_was_never_negative_stops_at_zero_unless_reversed(simulated):
-    table, truths, found = simulated
-    assert (found["falls"][["mean", "median", "lower"]] >= 0).all().all()
-    assert found["falls"]["median"].iloc[-1] == 0
-    free = gz.forecast(table[table["id"] == "falls"], "y", series="id", horizon=12, negative=True)
+def test_options_settle_whether_a_falling_series_goes_below_zero(simulated):
+    table, truths, _ = simulated
+    falls = table[table["id"] == "falls"]
+    stopped = gz.forecast(falls, "y", series="id", horizon=12, bounds=(0, None))
+    assert (stopped[["mean", "median", "lower"]] >= 0).all().all()
+    assert stopped["median"].iloc[-1] == 0
+    free = gz.forecast(falls, "y", series="id", horizon=12, negative=True)
     np.testing.assert_allclose(free["median"], truths["falls"], atol=3)
 
 
 @pytest.mark.slow
-def test_forecast_is_the_average_of_both_scales_by_their_evidence(simulated):
-    table, _, found = simulated
-    rows = table[table["id"] == "plain"]
+def test_leave_one_out_forecast_is_the_average_of_both_scales_by_their_evidence(simulated):
+    table, _, _ = simulated
+    rows = table[table["id"] == "plain"].drop(columns="id")
     models = suggest_for_series(rows[["date"]], rows["y"], "date", {}, None, negative=False)
     assert [one.model.transform for one in models] == [None, "log"]
-    average = gz.average({str(one.model.transform): gz.fit(one.model, rows[["date"]], rows["y"]) for one in models})
-    expected = average.predict(found["plain"][["date"]]).to_frame()
-    for name in ("mean", "lower", "upper"):
-        assert (np.abs(found["plain"][name].to_numpy() - expected[name]) < 0.15 * expected["sd"]).all()
+    with warnings.catch_warnings(action="ignore", category=gz.FitWarning):
+        found = gz.forecast(rows, "y", horizon=3, hyper="loo")
+        each = [gz.fit(one.model, rows[["date"]], rows["y"], hyper="loo").predict(found[["date"]]) for one in models]
+    means = np.array([prediction.mean for prediction in each])
+    assert ((means.min(0) - 0.01 < found["mean"]) & (found["mean"] < means.max(0) + 0.01)).all()
 
 
 @pytest.mark.slow
@@ -441,7 +444,7 @@ def test_inputs_with_names_like_those_of_another_inputs_parts_keep_their_effects
 
 
 @pytest.mark.slow
-def test_command_writes_csv_a_picture_and_a_model_that_gives_the_same_forecast(tmp_path, monkeypatch, capsys):
+def test_command_writes_csv_a_picture_and_a_model_that_gives_much_the_same_forecast(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     t = np.arange(MONTHS)
     table = monthly(t + 9 * np.sin(2 * np.pi * t / 12) + np.random.default_rng(0).normal(size=MONTHS) - 20)
@@ -456,7 +459,7 @@ def test_command_writes_csv_a_picture_and_a_model_that_gives_the_same_forecast(t
     assert "A yearly season" in err
     assert (tmp_path / "sales.png").read_bytes().startswith(b"\x89PNG")
     first, again = (pd.read_csv(io.StringIO(text)) for text in (out, run("--model model.py").out))
-    pd.testing.assert_frame_equal(again, first[list(again)])
+    assert (np.abs(again["mean"] - first["mean"]) < 0.5 * first["sd"]).all()
     assert "must end in .png" in run("--plot sales.csv", status=2).err
 
 

@@ -104,12 +104,12 @@ def test_the_default_model_averages_two_scales_as_a_forecast_and_a_suggestion_do
         {"year": np.arange(1980.0, 2013.0), "y": 20 + np.random.default_rng(0).normal(size=33).cumsum()}
     )
     split = KFOLD, f'kind = "{kind}"\nhorizon = 3\n' + ('column = "shop"' if kind == "series" else "folds = 1")
-    changes = split, ('["smooth.py"]', '["auto"]'), ('"ml2", restarts = 2', '"map"')
+    changes = split, ('["smooth.py"]', '["auto"]'), ('"ml2", restarts = 2', '"loo"' if kind == "series" else '"map"')
     config = write_study(tmp_path, *changes, table=table.assign(shop="a") if kind == "series" else table)
     (cell,) = make_plan(read_config(config)).cells.values()
     assert (cell.model.transform, cell.log_model.transform) == (None, "log")
     if kind == "series":
-        expected = gz.forecast(table[:30], "y", "year", horizon=3, hyper="map")["upper"]
+        expected = gz.forecast(table[:30], "y", "year", horizon=3, hyper="loo")["upper"]
     else:
         x, y = table[["year"]], table["y"]
         expected = gz.suggest(x[:30], y[:30]).fit(x[:30], y[:30], hyper="map").predict(x[30:]).quantile(0.975)

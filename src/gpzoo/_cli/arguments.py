@@ -107,23 +107,50 @@ def _steps(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f'expected steps such as 12 or 24,168, or none, not "{text}"') from None
 
 
+def _probabilities(text: str) -> list[float]:
+    return [_probability(part) for part in text.split(",")]
+
+
+def _bounds(text: str) -> tuple[float | None, float | None]:
+    try:
+        lower, upper = (None if end.strip().lower() in ("", "none") else float(end) for end in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f'expected two ends such as 0,100 or 0,none, not "{text}"') from None
+    return lower, upper
+
+
 def _add_forecasting(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a table with a row for each series and time")
     add("--y", required=True, metavar="COLUMN", help="the column to forecast")
     add("--time", metavar="COLUMN", help="the time (default: dates, or a column named like time)")
     add("--series", action=_Columns, nargs="+", metavar="COLUMNS", help="labels that tell series apart, as a,b")
-    add("--ahead", dest="horizon", required=True, type=_at_least(1), metavar="N", help="the steps to forecast")
+    add(
+        "--ahead",
+        dest="horizon",
+        type=_at_least(1),
+        metavar="N",
+        help="the steps to forecast (required, but for --shocks)",
+    )
     add("--freq", metavar="STEP", help="a pandas offset such as B or 15min, or a number (default: the data's own)")
     add("--prob", type=_probability, metavar="P", help="of the interval (default: 0.95)")
     add("--plot", metavar="FILE", help="draw history, forecast and interval, as PNG, SVG or PDF")
     add("--components", action="store_true", help="add a column for what each term contributes, and plot it")
     _add_workers(parser)
+    add = parser.add_argument_group("other answers").add_argument
+    add("--quantiles", type=_probabilities, metavar="PS", help="add a column for each, as 0.1,0.9")
+    add("--total", type=_at_least(1), metavar="N", help="forecast the sum of each N steps")
+    add("--sum-over", action=_Columns, nargs="+", metavar="COLUMNS", help="add the series over these of their labels")
+    add("--backtest", type=_at_least(1), metavar="N", help="also say how the forecast would have done from N origins")
+    add("--paths", type=_at_least(1), metavar="N", help="write N simulated futures, in place of the forecast")
+    add("--shocks", action="store_true", help="write the likely outliers and shifts, in place of the forecast")
     add = parser.add_argument_group("the model").add_argument
     add("--period", type=_steps, metavar="STEPS", help="seasons in steps, as 12 or 24,168, or none (default: found)")
     add("--holidays", metavar="CODE_OR_FILE", help="a country such as US or GB-ENG, or a table of dates and names")
     add("--future", metavar="FILE", help="inputs known in advance: their values at the steps to come")
     add("--negative", action="store_true", help="let a series go below zero, though it never has")
+    add("--bounds", type=_bounds, metavar="LOW,HIGH", help="keep y within these, as 0,100 or 0,none")
+    add("--no-pool", dest="pool", action="store_false", help="do not let the panel teach the prior")
     add("--history", type=_at_least(1), metavar="N", help="fit the latest N rows of each series (default: 3,000)")
     add("--save-model", metavar="PY", help="write a lone series' model to a file that you can edit")
     add("--model", metavar="NAME_OR_PY", help="a zoo model or a model file (default: chosen for each series)")

@@ -46,7 +46,8 @@ class Console:
             return str(option) if typed is None else f"{flag} {typed}".rstrip()
         if action.nargs == 0:
             return flag if value == action.const else str(option)
-        items = [*map(str, value)] if isinstance(value, list | tuple) else [] if value is None else [str(value)]
+        given = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        items = ["none" if item is None else str(item) for item in given]
         words = items if option.name in _REPEATED else [",".join(items) or "none"]
         if (action.choices and words[0] not in action.choices) or not "".join(words).isprintable():
             return str(option)

@@ -24,6 +24,7 @@ def default_model(
     remarks: Sequence[str] = (),
     mean: float | None = None,
     fill_missing: bool = False,
+    further: Sequence[terms.Term] = (),
 ) -> Suggestion:
     """Build a term for each part that the columns play, and return their sum with its reasons and its source.
 
@@ -35,6 +36,7 @@ def default_model(
         remarks: Reasons for choices that belong to no term.
         mean: As in `GP`.
         fill_missing: As in `GP`.
+        further: Terms to add as they are.
     """
     likelihood, y = target.likelihood, target.working
     found: list[terms.Term] = []
@@ -49,6 +51,7 @@ def default_model(
     found += terms.sequence_terms(roles)
     found += terms.holiday_terms(roles.holidays, y)
     found += terms.known_input_terms(x, roles, y)
+    found += further
 
     kernels, reasons = zip(*found, strict=True)
     unit = line.unit if line and line.unit else "year"

@@ -1,4 +1,4 @@
-"""The default model of one series that is to be forecast: its time, its holidays and its inputs known in advance."""
+"""A `GP` for one series that is to be forecast: its time, its holidays and its inputs known in advance."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._defaults.columns import Roles, without_other_inputs
-from gpzoo._defaults.likelihood import log_target, numeric_target
+from gpzoo._defaults.likelihood import Target, log_target, numeric_target
 from gpzoo._defaults.model import default_model
 from gpzoo._defaults.suggestion import Suggestion
 from gpzoo._defaults.terms import rounded
+from gpzoo._defaults.time import shock_terms
 from gpzoo._defaults.timeline import CLEAR_ODDS, read_timeline
 
 
@@ -21,6 +22,7 @@ def suggest_for_series(
     period: Sequence[float] | None,
     negative: bool,
     earlier: int = 0,
+    shocks: Sequence[tuple[int, str]] = (),
 ) -> list[Suggestion]:
     """Return the model of y, or that of log y, or both in this order if the scale is in doubt.
 
@@ -33,17 +35,35 @@ def suggest_for_series(
         negative: Whether y may fall below zero, even if it has not so far.
         earlier: How many of the first rows lie apart, and are there only to show a holiday or an input. They have no
             say in the seasons or the time scales.
+        shocks: The row and the kind of each outlier or shift that is to have a term.
     """
     marks = {column for columns in holidays.values() for column in columns}
     known = [column for column in x if column != time and column not in marks and x[column].nunique() > 1]
     roles = Roles(time, known=known, holidays={group: columns for group, columns in holidays.items() if columns})
-    plain = numeric_target(y, x[time].rank().to_numpy(), may_count=not negative)
-    line = read_timeline(x[earlier:], time, without_other_inputs(x, roles, time, plain.working)[earlier:], period)
+    may_log, plain = y.min() > 0 and not negative, numeric_target(y, x[time].rank().to_numpy(), not negative)
+
+    def calmed(target: Target) -> Target:
+        """The priors and the seasons are judged without the shocks."""
+        working, rows = target.working.copy(), np.arange(len(y))
+        for row, kind in shocks:
+            before = np.median(working[max(row - 3, 0) : row] if row else working[1:4])
+            after = working[row] if kind == "outlier" else np.median(working[row : row + 3])
+            working[rows == row if kind == "outlier" else rows < row] += (before - after) * (
+                1 if kind == "outlier" else -1
+            )
+        return target._replace(working=working)
+
+    def model(target: Target, mean: float | None = None) -> Suggestion:
+        terms = list(shock_terms(x[time], line, shocks, float(np.ptp(target.working))))
+        return default_model(x, calmed(target), roles, line, mean=mean, further=terms)
+
+    calm = calmed(plain).working
+    line = read_timeline(x[earlier:], time, without_other_inputs(x, roles, time, calm)[earlier:], period)
     if plain.likelihood._outcome.counts:
         # The trend carries the level, so a learned mean would be one more parameter to no purpose.
-        return [default_model(x, plain, roles, line, mean=rounded(np.log(y.mean()), 3))]
-    odds = line.log_odds_of_log(plain.working[earlier:]) if y.min() > 0 and not negative else -np.inf
+        return [model(plain, mean=rounded(np.log(y.mean()), 3))]
+    odds = -np.inf if not may_log else 0.0 if shocks else line.log_odds_of_log(plain.working[earlier:])
     targets = [] if odds > CLEAR_ODDS else [plain]
     if odds > -CLEAR_ODDS:
         targets.append(log_target(y))
-    return [default_model(x, target, roles, line) for target in targets]
+    return [model(target) for target in targets]

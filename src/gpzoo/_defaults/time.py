@@ -8,14 +8,16 @@ series can tell more time scales apart, and gets a term for each. With too few, 
 into the future would be drawn away to fit the changes from step to step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gpzoo import kernels as k
 from gpzoo._core.parameters import Floats, Parameter, about
 from gpzoo._core.wording import Option, quoted
+from gpzoo._data.inputs import Encoder
 from gpzoo._defaults.periods import Period
 from gpzoo._defaults.terms import Term, names_for, roughly, rounded
 from gpzoo._defaults.timeline import Timeline
@@ -85,6 +87,23 @@ def time_terms(line: Timeline, sizes: Sizes) -> Iterator[Term]:
         yield Term(_cycle(sizes, cycle, "swing" if line.seasons else "season"), reason)
     none = "" if line.seasons or line.cycles else "No season is modelled. "
     yield Term(_short(sizes), f"{none}The level may wander from the trend, and return.")
+
+
+def shock_terms(times: pd.Series, line: Timeline, shocks: Sequence[tuple[int, str]], size: float) -> Iterator[Term]:
+    """Yield a spike or a step at each of these rows, of any size up to about `size`."""
+    if not shocks:
+        return
+    encoder = Encoder(times.to_frame(), line.unit or "year")
+    time, step = encoder.matrix(encoder.select([line.name], False, "The time"))[:, 0], line.series.step
+    for number, (row, kind) in enumerate(shocks, 1):
+        name, sharp = f"{kind}_{number}", {"width": rounded(step / 50), "columns": [line.name]}
+        inside: k.Kernel = k.Constant(rounded(size), name=f"{name}_size")
+        if kind == "outlier":
+            end, rest = rounded(time[row] + step / 2, 12), k.Constant(0.0, name=f"{name}_after")
+            inside = k.ChangePoint(inside, rest, location=end, name=f"{name}_end", **sharp)  # type: ignore[arg-type]
+        start, before = rounded(time[row] - step / 2, 12), k.Constant(0.0, name=f"{name}_before")
+        kernel = k.ChangePoint(before, inside, location=start, name=name, **sharp)  # type: ignore[arg-type]
+        yield Term(kernel, f"{'An outlier at' if kind == 'outlier' else 'A shift of level from'} {times.iloc[row]}.")
 
 
 def _trend(sizes: Sizes) -> k.Kernel:

@@ -11,7 +11,7 @@ import pandas as pd
 from gpzoo._core.parameters import Floats
 from gpzoo._core.wording import fold_name
 from gpzoo._data.frames import holds_dates, holds_numbers
-from gpzoo._data.inputs import SECONDS, Encoder
+from gpzoo._data.time import SECONDS, TimeReading
 from gpzoo._defaults.periods import Period, Series, find_periods, most_harmonics
 
 CLEAR_ODDS = 3.0
@@ -39,7 +39,8 @@ class Timeline:
         unit: The unit that dates and durations are read in.
         time: Each row's time, as a number.
         series: y along that time.
-        seasons: The seasons that the calendar or the user offers, longest first. The fit weighs each of them.
+        offered: The seasons that the calendar or the user offers, longest first.
+        seasons: Those of them that the series is long enough to show. The fit weighs each.
         cycles: The cycle of another length that y shows, if there is one.
     """
 
@@ -47,6 +48,7 @@ class Timeline:
     unit: str | None
     time: Floats
     series: Series
+    offered: list[Season]
     seasons: list[Season]
     cycles: list[Period]
 
@@ -54,6 +56,16 @@ class Timeline:
     def has_each_time_once(self) -> bool:
         """Whether the rows are one series, and not several, or repeated measurements."""
         return len(self.series.y) == len(self.time)
+
+    def in_steps(self, time: Floats) -> tuple[Floats, float]:
+        """Return times in steps, and the step. Series on one calendar give a time the same number, and so a phase."""
+        step = _exact_step(self.time, self.series.step)
+        for season in self.offered[:1]:
+            if abs((count := season.length / step) - round(count)) < 0.03 < count:
+                step = season.length / max(round(count), 1)
+        cells = (time - time[0]) / step
+        is_even = np.abs(cells - cells.round()).max() < 0.15
+        return (np.floor(time[0] / step + 0.2) + cells.round() if is_even else time / step), step
 
     def waves(self, most: int = 6) -> list[Period]:
         """The seasons and cycles as regressors, each with no more harmonics than `most`."""
@@ -84,11 +96,23 @@ class Timeline:
 
 def read_timeline(x: pd.DataFrame, name: str, y: Floats, period: Sequence[float] | None = None) -> Timeline:
     """Read the column `name`. `period` holds the seasons' lengths in steps, in place of those of the calendar."""
-    unit = None if holds_numbers(x[name]) else _unit(x[name])
+    return timeline_of(name, *clock_numbers(x[name]), y, period)
+
+
+def clock_numbers(column: pd.Series) -> tuple[Floats, str | None]:
+    """Return times as numbers, and their unit if they have one."""
+    if holds_numbers(column):
+        return column.to_numpy(float), None
+    unit = _unit(column)
+    if not holds_dates(column):
+        return column.dt.total_seconds().to_numpy() / SECONDS[unit], unit
     # Daily and weekly seasons follow the local clock, so that is where they are sought.
-    column = x[name].dt.tz_localize(None) if holds_dates(x[name]) else x[name]
-    encoder = Encoder(column.to_frame(), unit or "year")
-    time = encoder.matrix(encoder.select([name], False, "The time"))[:, 0]
+    clock = column.dt.tz_localize(None)
+    return TimeReading.of(clock).numbers(clock, unit), unit
+
+
+def timeline_of(name: str, time: Floats, unit: str | None, y: Floats, period: Sequence[float] | None) -> Timeline:
+    """Find the seasons and cycles of y along times that are numbers."""
     series = Series(time, y)
     if period is not None:
         offered = [Season(steps * _exact_step(time, series.step)) for steps in sorted(set(period), reverse=True)]
@@ -98,12 +122,13 @@ def read_timeline(x: pd.DataFrame, name: str, y: Floats, period: Sequence[float]
         in_years = re.search(r"\b(year|yr|date|time|t)\b", fold_name(name)) and time.min() > 1000 and time.max() < 3000
         offered = [Season(1.0, "yearly")] if in_years else []
     longest = (series.span + series.step) / _LEAST_CYCLES
-    seasons = [season for season in offered if 1.9 * series.step < season.length <= longest]
+    offered = [season for season in offered if season.length > 1.9 * series.step]
+    seasons = [season for season in offered if season.length <= longest]
     cycles = []
     if period is None and (not seasons or len(series.y) >= _LONG):
         found = find_periods(series, [season.length for season in seasons])
         cycles = [cycle for cycle in found if not cycle.is_calendar and not _is_harmonic(cycle, seasons)]
-    return Timeline(name, unit, time, series, seasons, cycles)
+    return Timeline(name, unit, time, series, offered, seasons, cycles)
 
 
 def _exact_step(time: Floats, step: float) -> float:

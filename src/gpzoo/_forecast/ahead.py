@@ -55,7 +55,7 @@ def used_inputs(fit: Fit) -> pd.DataFrame:
 
 
 def next_rows(
-    x: pd.DataFrame, steps: int, freq: Frequency | None = None, labels: Sequence[str] = ()
+    x: pd.DataFrame, steps: int, freq: Frequency | None = None, labels: Sequence[str] = (), most: int = MOST_ROWS
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return the next `steps` rows of each group in x, and notes. Text and the columns `labels` make groups."""
     steps = whole_number(steps, "steps")
@@ -67,8 +67,8 @@ def next_rows(
     by = [name for name in x if name != time]
     x = x.drop_duplicates().reset_index(drop=True)
     series = [times for _, times in x.groupby(by, sort=False)[time]] if by else [x[time]]
-    if steps * len(series) > MOST_ROWS:
-        raise InputError(f"{steps:,} steps give more than the limit of {MOST_ROWS:,} rows. Ask for fewer steps.")
+    if steps * len(series) > most:
+        raise InputError(f"{steps:,} steps give more than the limit of {most:,} rows. Ask for fewer steps.")
     found_for = _calendars(series, x[time]) if freq is None else [(given_calendar(freq, x[time]), True)] * len(series)
     try:
         future = [calendar.after(times.max(), steps) for times, (calendar, _) in zip(series, found_for, strict=True)]

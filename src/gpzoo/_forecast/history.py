@@ -17,6 +17,8 @@ _LEAST_MARGIN = 7
 
 def usual_length(times: pd.Series, horizon: int, periods: Sequence[float] | None) -> int:
     """How many of the latest rows the default model is fitted to."""
+    if len(times) <= _USUAL_ROWS:
+        return _USUAL_ROWS
     three_weeks = min(_rows_within(times, days=21), _MOST_FOR_THREE_WEEKS)
     return int(max(_USUAL_ROWS, 4 * horizon, 3 * max(periods or [0]), three_weeks))
 

@@ -1,15 +1,19 @@
 """A long table, checked and cut into series, each with the rows that it is to be forecast at."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gpzoo._core.errors import InputError
-from gpzoo._core.wording import counted, fold_name, listing, quoted
+from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import Option, counted, fold_name, listing, quoted
 from gpzoo._data.inputs import kind_of, label
 from gpzoo._data.time import in_zone
 from gpzoo._forecast import columns
@@ -20,13 +24,13 @@ from gpzoo._tables.periods import date_parts
 
 _SERIES = "\0series"
 """The column that numbers the series. No table of a user's has this name."""
+_MOST_ROWS = 20_000_000
 
 
 @dataclass(frozen=True)
 class OneSeries:
-    """A series' name for messages, its complete rows in order of time, and the inputs at the steps to come."""
+    """A series' complete rows in order of time, and the inputs at the steps to come."""
 
-    name: str
     x: pd.DataFrame
     y: pd.Series
     ahead: pd.DataFrame
@@ -42,6 +46,7 @@ class Panel:
         rows: The time, the inputs and y, with the number of each row's series.
         ahead: The same, without y, for the steps to come.
         notes: What to tell the user.
+        added_over: The columns of the labels that the series are added over, if any are.
     """
 
     time: str
@@ -50,6 +55,7 @@ class Panel:
     rows: pd.DataFrame
     ahead: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: list[str] = field(default_factory=list)
+    added_over: list[Any] = field(default_factory=list)
 
     def name(self, number: int) -> str:
         return series_name(self.labels.iloc[number].tolist())
@@ -57,18 +63,67 @@ class Panel:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __iter__(self) -> Iterator[OneSeries]:
-        groups = zip(self.rows.groupby(_SERIES), self.ahead.groupby(_SERIES), strict=True)
-        for (number, past), (_, ahead) in groups:
-            known, ahead = (part.drop(columns=_SERIES).dropna().reset_index(drop=True) for part in (past, ahead))
-            yield OneSeries(self.name(number), known.drop(columns=self.y), known[self.y], ahead)
+    @property
+    def sums(self) -> bool:
+        return bool(self.added_over)
 
-    def keys(self) -> pd.DataFrame:
-        """The columns that say which series and time each row of the forecast is for."""
-        times = self.ahead[self.time]
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """Each series alone, or those of each sum, in an order that the order of the table's rows does not change."""
+        if not self.sums:
+            return [[number] for number in range(len(self))]
+        groups, order = defaultdict(list), self.labels.astype(object).map(label).to_numpy().tolist()
+        for number, key in enumerate(self.labels.drop(columns=self.added_over).to_numpy().tolist()):
+            groups[tuple(key)].append(number)
+        return [sorted(group, key=order.__getitem__) for group in groups.values()]
+
+    @cached_property
+    def group_of(self) -> NDArray[np.intp]:
+        """The position of each series' group."""
+        return np.repeat(np.arange(len(self.groups)), list(map(len, self.groups)))[
+            np.argsort(np.concatenate(self.groups))
+        ]
+
+    @cached_property
+    def _parts(self) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, NDArray[np.intp]]:
+        """The complete rows' inputs and y, the inputs ahead, and where each series' complete rows start."""
+        known = self.rows.dropna()
+        starts = np.searchsorted(known[_SERIES], np.arange(len(self) + 1))
+        return known.drop(columns=[_SERIES, self.y]), known[self.y], self.ahead.drop(columns=_SERIES), starts
+
+    def values(self, number: int) -> Floats:
+        _, y, _, starts = self._parts
+        return np.asarray(y)[starts[number] : starts[number + 1]]
+
+    def __getitem__(self, number: int) -> OneSeries:
+        x, y, ahead, starts = self._parts
+        past, steps = slice(*starts[number : number + 2]), len(ahead) // len(self)
+        parts = x.iloc[past], y.iloc[past], ahead.iloc[number * steps : (number + 1) * steps]
+        return OneSeries(*(part.reset_index(drop=True) for part in parts))
+
+    def keys(self, total: int = 1) -> pd.DataFrame:
+        """The columns that say which series and time each row of the forecast is for, with totals of so many steps."""
+        steps = len(self.ahead) // len(self)
+        rows = self.ahead.iloc[
+            np.add.outer([group[0] * steps for group in self.groups], range(0, steps, total)).ravel()
+        ]
+        return self.named(rows[_SERIES], rows[self.time])
+
+    def named(self, numbers: pd.Series, times: pd.Series, name: str | None = None) -> pd.DataFrame:
+        """The labels of these series, or of their sums, and these times under the time's name or another."""
+        times = times.astype(self.rows[self.time].dtype).reset_index(drop=True)
         if kind_of(times) == "number" and (times % 1 == 0).all() and (times.abs() < 2**53).all():
             times = times.astype("int64")
-        return self.labels.iloc[self.ahead[_SERIES]].reset_index(drop=True).assign(**{self.time: times})
+        labels = self.labels.drop(columns=self.added_over).iloc[numbers.astype(int)].reset_index(drop=True)
+        return labels.assign(**{name or self.time: times})
+
+    def check_within(self, lower: float, upper: float) -> None:
+        if (outside := (self.rows[self.y] < lower) | (self.rows[self.y] > upper)).any():
+            value, time, number = (self.rows[name][outside.idxmax()] for name in (self.y, self.time, _SERIES))
+            raise InputError(
+                f"{quoted(self.y)} is {label(value)} at {show_time(time)} in {self.name(number)}, which is outside the "
+                "bounds. Widen them, or mark it as missing."
+            )
 
 
 def read_panel(
@@ -80,12 +135,15 @@ def read_panel(
     freq: Any,
     future: Any,
     reading: Mapping[str, Any] | None = None,
+    sum_over: Any = None,
 ) -> Panel:
     """Check the table, and find each series' next `horizon` times and its inputs at them."""
     table = as_table(table, "the table")
     y = find_column(table, y, "column to forecast")
-    given = [] if series is None else list(series) if isinstance(series, list | tuple) else [series]
-    by = [find_column(table, name, "column of series") for name in given]
+    by = [find_column(table, name, "column of series") for name in _as_list(series)]
+    if sum_over is not None and not by:
+        raise InputError(f"A sum needs series to add. Name the columns that tell them apart with {Option('series')}.")
+    added_over = [find_column(table[by], name, "column of series, to sum over,") for name in _as_list(sum_over)]
     free = [name for name in table if name != y and name not in by]
     time, parts = time_of(table, time, by, free)
     free = [name for name in free if name not in parts]
@@ -99,6 +157,7 @@ def read_panel(
     numbers = table.groupby(by, sort=False, observed=True).ngroup() if by else pd.Series(0, table.index)
     rows = {_SERIES: numbers, str(time): as_times(table[time], "the table"), str(y): columns.as_observations(table[y])}
     panel = Panel(str(time), str(y), table.loc[~numbers.duplicated(), by].reset_index(drop=True), pd.DataFrame(rows))
+    panel.added_over = list(dict.fromkeys(added_over))
 
     if isinstance(future, str | os.PathLike):
         like = table[[*by, *free]].assign(**{str(time): panel.rows[str(time)]})
@@ -114,6 +173,10 @@ def read_panel(
     if future is not None:
         _join_future(panel, future, inputs)
     return panel
+
+
+def _as_list(names: Any) -> list[Any]:
+    return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
 
 
 def time_of(table: pd.DataFrame, given: Any, by: Sequence[Any], free: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -185,11 +248,24 @@ def _check_rows(panel: Panel, other_columns: bool) -> None:
 
 
 def _look_ahead(panel: Panel, horizon: int, freq: Any) -> None:
-    """Each series goes on from its last observation, or from its last row if it has none."""
+    """Each series goes on from its last observation, or its last row if it has none. A sum's go on from the latest."""
     rows, time = panel.rows, panel.time
-    last = rows[time].where(rows[panel.y].notna()).groupby(rows[_SERIES]).transform("max")
-    panel.ahead, notes = next_rows(rows.loc[~(rows[time] > last), [_SERIES, time]], horizon, freq, [_SERIES])
+    seen, group = rows[time].where(rows[panel.y].notna()), pd.Series(panel.group_of[rows[_SERIES]])
+    last = seen.groupby(group).transform("max")
+    times = pd.DataFrame({_SERIES: group, time: rows[time]})[~(rows[time] > last)]
+    ahead, notes = next_rows(times.sort_values([_SERIES, time]), horizon, freq, [_SERIES], _MOST_ROWS)
+    ahead = ahead.iloc[np.add.outer(panel.group_of * horizon, range(horizon)).ravel()].reset_index(drop=True)
+    panel.ahead = ahead.assign(**{_SERIES: np.arange(len(panel)).repeat(horizon)})
     panel.notes += notes
+    ends = seen.groupby(rows[_SERIES]).transform("max")
+    if panel.sums and ends.isna().any():
+        raise InputError(
+            f"There is no value in {panel.name(rows[_SERIES][ends.isna().idxmax()])}, so no sum can hold it. Drop it."
+        )
+    if panel.sums and (early := rows[_SERIES][ends < last].nunique()):
+        panel.notes.append(
+            f"In a sum, {early:,} series end before the others, and are taken to go on. Drop any that have stopped."
+        )
 
 
 def _join_future(panel: Panel, future: pd.DataFrame, inputs: dict[Any, Any]) -> None:

@@ -22,7 +22,7 @@ from gpzoo._fit.result import Fit
 from gpzoo._fit.reuse import Reuse, WarmStart
 from gpzoo._fit.scales import fit_scales, weighed_scales
 from gpzoo._fit.settings import Settings
-from gpzoo._forecast.summaries import AtLeastZero
+from gpzoo._forecast.censored import AtLeastZero
 from gpzoo._inference.latent import LATENT
 from gpzoo._posterior.averaged import is_possible
 from gpzoo._posterior.prediction import Prediction

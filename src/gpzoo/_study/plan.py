@@ -14,7 +14,7 @@ from gpzoo._data.filling import with_gaps_filled
 from gpzoo._data.inputs import as_frame
 from gpzoo._fit.gp import GP
 from gpzoo._fit.settings import Settings
-from gpzoo._forecast.summaries import AtLeastZero
+from gpzoo._forecast.censored import AtLeastZero
 from gpzoo._posterior.prediction import Prediction
 from gpzoo._runtime.identity import code_identity
 from gpzoo._study import reuse
@@ -215,9 +215,10 @@ def _problem(listed: ModelEntry, data: Data, standardize: bool, draws: int, fold
 
 
 def _series_problem(listed: ModelEntry, data: Data, fold: Fold) -> _Problem:
-    """Return the rows, the default model and the predictions that `gz.forecast` has for one series."""
-    from gpzoo._forecast.one_series import Recipe, TooLittleData, plan_series, predict_series
+    """Return one series' rows as `gz.forecast` has them, with the `GP` that is nearest to its default model."""
+    from gpzoo._forecast.gaussian import plan_series, predict_series
     from gpzoo._forecast.panel import OneSeries
+    from gpzoo._forecast.recipe import Recipe, TooLittleData
 
     assert data.time is not None
     assert data.groups is not None
@@ -229,12 +230,14 @@ def _series_problem(listed: ModelEntry, data: Data, fold: Fold) -> _Problem:
     ahead, truth = _rows(data.x, data.y, fold.test)
     recipe = Recipe(str(data.time.name), period=None if data.season is None else (float(data.season),))
     try:
-        plan = plan_series(OneSeries(name, as_frame(x), y.astype(float), as_frame(ahead)), recipe)
+        plan = plan_series(OneSeries(as_frame(x), y.astype(float), as_frame(ahead)), recipe)
     except TooLittleData as cause:
         raise InputError(f"{name} gets no model, since {cause}. Give it more training rows.") from None
     log_model = plan.log_model and filling(plan.log_model, data.fills)
     predict = partial(predict_series, stops_at_zero=plan.stops_at_zero)
-    return _Problem(plan.x, plan.y, (plan.ahead, truth), filling(plan.model, data.fills), log_model, predict)
+    return _Problem(
+        plan.rows.past, plan.rows.y, (plan.rows.ahead, truth), filling(plan.model, data.fills), log_model, predict
+    )
 
 
 def _variants(methods: list[Method], resolved: list[Record]) -> list[str]:

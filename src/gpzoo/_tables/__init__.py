@@ -57,6 +57,8 @@ def read_table(path: str | os.PathLike[str], **options: object) -> pd.DataFrame:
     """
     table = open_table(path, options)
     frame = pd.DataFrame(every_column(table))
+    if percent := [name for name, unit in table.units.items() if unit == "%"]:
+        frame.attrs["percent"] = percent  # A forecast keeps these within 0 and 100.
     tell(*table.notes)
     return frame
 

@@ -80,6 +80,7 @@ def read_numbers(table: Table, name: str, cells: list[str]) -> list[float] | lis
         raise table.bad_cell(name, cell, f"which is not a number under {Option('decimal', mark)}.")
     if unit := units.pop():
         table.note(f'read column "{name}" as numbers, without the unit {quoted(unit)}.')
+        table.units[name] = unit
     flagged = {cell: cell[-1] for cell in cells if cell[-1] in _FLAGS}
     for flag, count in Counter(flagged[cell] for cell in table.columns[name] if cell in flagged).items():
         table.note(f'column "{name}" has {counted(count, "value")} flagged "{flag}". The flag is left out.')

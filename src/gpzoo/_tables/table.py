@@ -61,6 +61,7 @@ class Table(Source):
         typed: The columns that the file gives a type other than text. They are not parsed.
         verbatim: The columns to take letter for letter.
         like: The training data's columns under this file's names, when these are new rows.
+        units: The unit that was read off each column of numbers that had one.
     """
 
     options: Options = field(default_factory=Options)
@@ -71,6 +72,7 @@ class Table(Source):
     typed: dict[str, pd.Series] = field(default_factory=dict)
     verbatim: set[str] = field(default_factory=set)
     like: dict[str, pd.Series] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
     def find(self, name: str) -> str:
         """Return the file's spelling of a column's name."""

@@ -4,28 +4,18 @@ A state stands for the substrings that end at one set of positions. They are the
 with lengths in (depth[link[state]], depth[state]], and all occur equally often.
 """
 
-from collections.abc import Callable
-from typing import TypeVar, cast
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from gpzoo._runtime.jit import compiled
+
 _Integers = NDArray[np.signedinteger]
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 # The columns of the table of edges. The edges out of a state are chained, so that a clone can copy them.
 _SOURCE, _LETTER, _TARGET, _SIBLING = range(4)
 
 
-def _compiled(function: _Function) -> _Function:
-    try:
-        return cast(_Function, numba.njit(cache=True, nogil=True)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return cast(_Function, numba.njit(nogil=True)(function))
-
-
-@_compiled
+@compiled
 def _slot(table: _Integers, edges: _Integers, state: int, letter: int) -> int:
     """Where the hash table holds the edge, or would hold it. Hashing makes the alphabet's size irrelevant."""
     mask = len(table) - 1
@@ -35,7 +25,7 @@ def _slot(table: _Integers, edges: _Integers, state: int, letter: int) -> int:
     return slot
 
 
-@_compiled
+@compiled
 def _add_edge(
     table: _Integers, edges: _Integers, first: _Integers, edge: int, source: int, letter: int, target: int
 ) -> None:
@@ -44,7 +34,7 @@ def _add_edge(
     edges[edge, _SIBLING], first[source] = first[source], edge
 
 
-@_compiled
+@compiled
 def _build(
     text: _Integers, table: _Integers, edges: _Integers, first: _Integers, link: _Integers, depth: _Integers
 ) -> int:
@@ -80,7 +70,7 @@ def _build(
     return n_states
 
 
-@_compiled
+@compiled
 def _match(
     other: _Integers,
     table: _Integers,
@@ -123,7 +113,7 @@ def _match(
     return longest
 
 
-@_compiled
+@compiled
 def _sort_and_count(link: _Integers, depth: _Integers, starts: _Integers, order: _Integers, counts: _Integers) -> None:
     """Sort the states but the root by falling depth, then add each one's count to its link's."""
     for state in range(1, len(depth)):
