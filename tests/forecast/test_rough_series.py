@@ -79,7 +79,7 @@ def test_a_constant_series_may_change():
     assert (paths.min(), (paths > 0).mean()) == pytest.approx((0, 1 / 14), abs=0.006)
 
 
-@pytest.mark.parametrize("freak", [1000, 1e7, 0.01])
+@pytest.mark.parametrize("freak", [1000, 1e7, 0])
 def test_one_outlier_is_named_and_does_not_widen_the_interval(rng, freak):
     y = np.where(ROWS == 25, freak, rng.normal(100, 3, 48))
     first = ahead(y, "an outlier of .* at 2021-02-01").iloc[0]
@@ -95,9 +95,29 @@ def test_one_outlier_is_named_and_does_not_widen_the_interval(rng, freak):
     ]
 
 
+def test_outliers_that_all_go_one_way_are_expected_to_again(rng):
+    found = ahead(rng.normal(100, 3, 96) + 200 * (rng.random(96) < 0.1), horizon=1, period=[]).iloc[0]
+    assert (found["lower"] > 85, found["mean"] > 106, found["upper"] > 200) == (True, True, True)
+
+
+@pytest.mark.parametrize(("years", "peak"), [(2, 100), (3, 30), (3, 1000), (6, 100)])
+def test_a_peak_that_comes_every_december_is_no_outlier(rng, years, peak):
+    y = rng.normal(100, 3, 12 * years) + peak * (np.arange(12 * years) % 12 == 11)
+    y[4] = 500
+    np.testing.assert_allclose(ahead(y)["median"], [100] * 11 + [100 + peak], rtol=0.1)
+    assert gz.shocks(monthly(y), "y")["date"].astype(str).tolist() == ["2019-05-01"]
+
+
+def test_steady_growth_goes_on_for_as_much_again_and_then_says_that_it_slows(rng):
+    truth = 1.1 ** np.arange(60)
+    y = (truth * rng.normal(1, 0.01, 60))[:48]
+    np.testing.assert_allclose(ahead(y)["median"], truth[48:], rtol=0.1)
+    assert ahead(y, "in a straight line", horizon=480)["mean"].max() < 1000 * y.max()
+
+
 def test_a_shift_is_followed_and_another_is_allowed_for(rng):
     y = rng.normal(100, 3, 48) + 200 * (ROWS >= 30)
-    found = ahead(y, r"a shift of \+\d+ from 2021-07-01", prob=0.99, quantiles=[0.025, 0.975])
+    found = ahead(y, r"a shift of \+[\d.]+ from 2021-07-01", prob=0.99, quantiles=[0.025, 0.975])
     np.testing.assert_allclose(found["median"], 300, atol=6)
     np.testing.assert_allclose(found.loc[0, ["q0.025", "q0.975"]].astype(float), [294, 306], atol=6)
     assert found["upper"].iloc[-1] > 350

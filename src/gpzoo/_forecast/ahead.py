@@ -79,7 +79,7 @@ def next_rows(
     rows = x.loc[np.repeat([times.index[0] for times in series], steps)].reset_index(drop=True)
     rows[time] = future[0].append(future[1:])
     unclear = sum(not is_clear for _, is_clear in found_for)
-    which = f" of {unclear} of the {len(series)} groups" if by else ""
+    which = f" of {unclear} of the {len(series)} groups" if len(series) > 1 else ""
     note = f'The times{which} in "{time}" keep to no clear calendar, so the step is their median gap.'
     return rows, [f"{note} Or give {Option('freq')}."] if unclear else []
 

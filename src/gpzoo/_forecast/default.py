@@ -156,7 +156,7 @@ def _within_limits(series: OneSeries, fitted: _Fitted, recipe: Recipe) -> tuple[
     model, (lower, upper, is_assumed), free = fitted.model, fitted.limits, _free_paths(fitted, recipe)
     paths = np.clip(free.round() + 0.0 if model.scale.rounds else free, lower, upper)
 
-    below = (free < lower).mean(1).max()
+    below = ((free < lower) & np.isfinite(free)).mean(1).max()
     if is_assumed and model.y.min() > 0 and not model.scale.rounds and below > 0.5:
         profit = _free_paths(_fit(series, dataclasses.replace(recipe, negative=True), _ENOUGH), recipe)
         paths = np.where(fitted.rng.random(recipe.paths) < _CHANCE_OF_PROFIT, np.minimum(profit, upper), paths)
@@ -168,6 +168,10 @@ def _within_limits(series: OneSeries, fitted: _Fitted, recipe: Recipe) -> tuple[
         return paths, [
             f"The forecast stops at zero, as the history does. To let it go lower, give {Option('negative', True)}."
         ]
+    if np.median(paths[-1]) > model.scale.straight_from and np.median(model.values(fitted.z)["power"]) < 0.5:
+        return paths, [
+            f"Beyond {model.scale.straight_from:.4g}, far above its history, it is taken to grow in a straight line."
+        ]
     if upper < np.inf and recipe.bounds is None:
         return paths, [
             f"It is taken for a percentage, from 0 to 100. If it is not, give {Option('bounds', (None, None))}."
@@ -176,7 +180,7 @@ def _within_limits(series: OneSeries, fitted: _Fitted, recipe: Recipe) -> tuple[
 
 
 def _note_on_shocks(shocks: list[Shock], times: pd.Series) -> str:
-    words = {"outlier": "an outlier of {:+.3g} at {}", "shift": "a shift of {:+.3g} from {}"}
+    words = {"outlier": "an outlier of {:+,.4g} at {}", "shift": "a shift of {:+,.4g} from {}"}
     each = [words[shock.kind].format(shock.size, show_time(times[shock.row])) for shock in shocks]
     return f"It seems to have {listing(each, 5)}. The model allows for such shocks, and for new ones."
 

@@ -1,6 +1,7 @@
 """The steps ahead of a series: simulated paths, and what each term contributes."""
 
 import numpy as np
+from scipy import ndimage
 
 from gpzoo._core.parameters import Floats
 from gpzoo._structural.filter import VOLATILITY_RANGE
@@ -25,28 +26,33 @@ def simulate(model: SeriesModel, z: Floats, errors: Floats, rng: np.random.Gener
     decay, shape = model.dynamics(values).decay, errors.shape[1:]
     state = np.repeat(found.state[:, :, None], shape[1], 2)
     volatility = now = found.volatility[:, None]
+    zeros = model.scale.zeros(model.y)
     # Real series change their ways by more than their own past suggests, and the more so the shorter that past is.
-    unrest = ((1 + count**-0.5) * np.exp(_UNREST_SPREAD * errors[0])) ** np.mean(model.y > model.scale.lower)
+    unrest = ((1 + count**-0.5) * np.exp(_UNREST_SPREAD * errors[0])) ** (1 - zeros)
     # A new shock is no larger than those seen. One freak value, with its jumps out and back, says that outliers happen,
     # but not how large they are.
     past, least = model.scale.forward(model.y, values["power"]), _LEAST_SHOCK * found.sd[:, :1]
-    jump = np.sort(np.abs(np.diff(past)))[:, -3 if model.y.min() > model.scale.lower else -1, None]
+    jump = np.sort(np.abs(np.diff(past)))[:, -1 if zeros else -3, None]
     outlier_size = np.minimum(values["outlier.amplitude"], np.maximum(jump, least))
     reach = np.diff(np.sort(past)[:, [1, -2]])
     shift_size = np.minimum(values["shift.amplitude"], np.maximum(reach, least))
+    # Outliers such as promotions all go one way.
+    is_high = model.y > ndimage.median_filter(model.y, 7, mode="mirror")
+    chance_of_high = ((found.surprise @ is_high + 1) / (found.surprise.sum(1) + 2))[:, None]
     paths = np.empty_like(errors[1:])
     for step, error in enumerate(errors[1:]):
         _advance(model, state, decay, model.gaps[count + step])
         chance, size = rng.random(shape), rng.standard_normal(shape)
         state[:, 0] += (chance < values["shift.rate"]) * shift_size * size
-        outlier = (1 - chance < values["outlier.rate"]) * outlier_size * size
+        sign = np.where(1 - chance < values["outlier.rate"] * chance_of_high, 1, -1)
+        outlier = (1 - chance < values["outlier.rate"]) * sign * outlier_size * np.abs(size)
         scaled = error * np.sqrt(volatility / now)
         w = model.design[count + step] @ state + found.sd[:, step, None] * scaled + outlier
         paths[step] = model.scale.inverse(w, values["power"])
         state += found.gain[:, step, :, None] * (scaled * unrest)[:, None]
         volatility = volatility * (1 + values["adaptation"] * (error**2 - 1))
         volatility = np.clip(volatility, 1 / VOLATILITY_RANGE, VOLATILITY_RANGE)
-    if model.others["zero.rate"].median:
+    if zeros:
         paths[rng.random(paths.shape) < values["zero.rate"]] = -np.inf
     return paths
 

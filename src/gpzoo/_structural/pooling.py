@@ -103,7 +103,7 @@ class PanelPrior:
             if columns.shape[1] == len(shapes):
                 name = next((term.component for term in terms if term.period == period), "season")
                 usual, other = columns @ shapes[:, :1], columns @ shapes[:, 1:]
-                terms.append(Term(f"usual_{period:g}", name, usual, Prior(0.7 * size), mean=size))
+                terms.append(Term(f"usual_{period:g}", name, usual, Prior(0.3 * size), mean=size))
                 terms.append(Term(f"other_{period:g}", name, other, Prior(0.7 * size, 0.7)))
         taught = {name: moments for (rounds, name), moments in self.moments.items() if rounds == model.scale.rounds}
         return dataclasses.replace(model, terms=tuple(terms), taught=taught)

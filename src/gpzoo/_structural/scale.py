@@ -49,7 +49,20 @@ class Scale:
             return cls(lower, upper, rounds, resolution, None, typical)
         origin = lower - (0.5 if rounds else float(inside.min() - lower) * (y.min() == lower))
         least, most = (y.min() - origin) / (typical - origin), (y.max() - origin) / (typical - origin)
-        return cls(lower, upper, rounds, resolution, origin, typical, (float(least / _KNEE), float(most * _KNEE)))
+        # A series that has grown many times over may do as much again.
+        growth = (np.median(y[-3:]) - origin) / (typical - origin)
+        knees = float(least / _KNEE), float(max(most * _KNEE, growth**2))
+        return cls(lower, upper, rounds, resolution, origin, typical, knees)
+
+    @property
+    def straight_from(self) -> float:
+        """The y at which a curved scale becomes straight."""
+        return np.inf if self.origin is None else self.origin + self.knees[1] * (self.typical - self.origin)
+
+    def zeros(self, y: Floats) -> float:
+        """Return the share of y that is at the lower bound. One or two such values are outliers, and do not count."""
+        count = np.count_nonzero(y <= self.lower)
+        return count / len(y) if count > 2 or 10 * count > len(y) else 0.0
 
     def forward(self, y: Floats, power: Floats | float) -> Floats:
         """Return y on the working scale."""

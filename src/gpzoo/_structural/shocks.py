@@ -21,6 +21,7 @@ _SUSPECT = 2.3
 _NEAR = 2
 """A shift's probability is that of a shift within so many rows of the one that it is dated by."""
 _MOST_SUSPECTS, _MOST_ACQUITTALS = 200, 4
+_MANY_ZEROS = 0.1
 _CLEAR = 6.0
 """Log odds beyond these are not worth another search for the hyperparameters."""
 
@@ -62,6 +63,8 @@ def find_shocks(model: SeriesModel, z: Floats) -> list[Shock]:
     count, found, acquittals = len(model.y), list[Shock](), 0
     # A forecast is better for expecting few shifts. Whoever looks for them expects about one.
     model = dataclasses.replace(model, others={**model.others, "shift.rate": Prior(min(4 / count, 0.1), 0.1)})
+    if model.scale.zeros(model.y) < _MANY_ZEROS:  # A rare zero, as after a stock-out, may then be an outlier.
+        model = dataclasses.replace(model, scale=dataclasses.replace(model.scale, lower=-np.inf))
     may_shock, is_tried = np.ones((2, count)), np.zeros(count, bool)
     z = _adapted(_Hypothesis(model, [], may_shock), z)
     for _ in range(_MOST_SUSPECTS):
@@ -77,9 +80,10 @@ def find_shocks(model: SeriesModel, z: Floats) -> list[Shock]:
         best = 1 if chances[1] > chances[2:].sum() else 2 + int(chances[2:].argmax())
         probability = chances[1] if best == 1 else chances[2:].sum()
         if probability > 0.5:
-            shock, z, acquittals = options[best][0]._replace(probability=float(probability)), starts[best], 0
+            shock, acquittals = options[best][0]._replace(probability=float(probability)), 0
             found.append(shock)
             may_shock[_KINDS.index(shock.kind), shock.row], is_tried[shock.row] = 0.0, True
+            z = _adapted(_Hypothesis(model, found, may_shock), starts[best])
         else:
             acquittals += 1
     return sorted(_with_sizes(_Hypothesis(model, found, may_shock), z))
@@ -99,8 +103,10 @@ def _weigh(hypotheses: Sequence[_Hypothesis], z: Floats) -> tuple[Floats, list[F
     for group in ([1], list(range(2, len(hypotheses)))):
         if group and heights[0] - 2 * _CLEAR < heights[group].max() < heights[0] + _CLEAR:
             z_better = _adapted(hypotheses[group[int(heights[group].argmax())]], z)
-            for one in group if z_better is not z else []:
-                heights[one], starts[one] = hypotheses[one].height(z_better), z_better
+            if z_better is not z:
+                heights[0] = max(heights[0], hypotheses[0].height(z_better))
+                for one in group:
+                    heights[one], starts[one] = hypotheses[one].height(z_better), z_better
     return special.softmax(heights), starts
 
 
@@ -114,5 +120,5 @@ def _with_sizes(hypothesis: _Hypothesis, z: Floats) -> list[Shock]:
     state, power = model.filter(z[None], may_shock=hypothesis.may_shock).state[0], model.values(z[None])["power"].item()
     y = model.y[[shock.row for shock in shocks]]
     without = model.scale.inverse(model.scale.forward(y, power) - state[len(state) - len(shocks) :], power)
-    sizes = y - np.clip(without, model.scale.lower, model.scale.upper)
+    sizes = y - without
     return [shock._replace(size=float(size)) for shock, size in zip(shocks, sizes, strict=True)]

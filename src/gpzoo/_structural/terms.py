@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from gpzoo._core.parameters import Floats
 from gpzoo._defaults.terms import names_for
@@ -20,7 +22,9 @@ from gpzoo._structural.scale import Scale
 _MOST_HARMONICS, _MOST_WITH_SHORTER = 30, 48
 _MOST_FOR_A_CYCLE, _MOST_PASSING = 6, 12
 _FINE_STEPS = 14
-_JUMP = 4
+_JUMP, _PEAK = 4, 4
+"""In multiples of the usual change."""
+_MOST_PEAKS = 12
 _MANY_CYCLES = 15
 """With more cycles, a season's passing changes can be told from its lasting ones."""
 
@@ -70,10 +74,21 @@ def series_model(y: Floats, scale: Scale, line: Timeline, time: Floats, effects:
     steps, step = line.in_steps(time)
     periods = [in_steps(season.length, step) for season in line.seasons]
     w = scale.forward(y, 0.5)
-    sizes = _sizes(without_effects(w, effects), y <= scale.lower, scale, periods, steps[len(y) - 1] - steps[0] + 1)
+    own = without_effects(w, effects)
+    sizes = _sizes(
+        own,
+        (y <= scale.lower) & (scale.zeros(y) > 0),
+        scale,
+        periods,
+        steps[len(y) - 1] - steps[0] + 1,
+    )
     terms = [*_trend(steps, sizes, 3 * max(np.quantile(np.abs(w), 0.9), sizes.spread), len(y) >= LONG)]
-    for season, period, numbered in zip(line.seasons, periods, names_for("season", [f"{p:.4g}" for p in periods])):  # noqa: B905
-        terms += _season("season" if len(periods) == 1 else season.word or numbered, period, periods, steps, sizes)
+    numbered = names_for("season", [f"{period:.4g}" for period in periods])
+    names = [season.word or name for season, name in zip(line.seasons, numbered, strict=True)]
+    seasons = dict(zip(["season"] if len(names) == 1 else names, periods, strict=True))
+    for name, period in seasons.items():
+        terms += _season(name, period, periods, steps, sizes)
+    terms += _peaks(seasons, steps, own, sizes)
     for cycle in line.cycles:
         name, period = "swing" if periods else "season", cycle.length / step
         memory = Prior(4 * sizes.span if cycle.keeps_phase else 3 * period, 1.2)
@@ -92,7 +107,7 @@ def _others(y: Floats, scale: Scale, sizes: _Sizes) -> dict[str, Prior]:
     A long series has no more lasting changes of level than a short one, so it has fewer for each row. The more of a
     series is zero, the more its other values stand out by nature, and the less they are shocks or call for logs.
     """
-    rarity, zeros = min(1.0, 100 / sizes.span), float(np.mean(y <= scale.lower))
+    rarity, zeros = min(1.0, 100 / sizes.span), scale.zeros(y)
     return {
         "noise": Prior(0.55 * sizes.change, 0.7 if len(y) < LONG else 1.0),
         "walk": Prior(0.12 * sizes.change * rarity**0.5, 0.85),
@@ -168,6 +183,27 @@ def _season(name: str, period: float, periods: Sequence[float], steps: Floats, s
         yield wave(
             f"{name}_passing", name, steps, period, few, Prior(0.2 * sizes.middling, 1.5), Prior(3 * period, 1.0)
         )
+
+
+def _peaks(seasons: dict[str, float], steps: Floats, w: Floats, sizes: _Sizes) -> Iterator[Term]:
+    """An effect for each place in a season that towers over its neighbours in most cycles, as December's sales may.
+
+    Waves would need every harmonic for it, and would lose to taking each such row for an outlier.
+    """
+    away = w - ndimage.median_filter(w, 5, mode="mirror")
+    usual = min(sizes.change, 1.5 * np.median(np.abs(np.diff(w))) or np.inf)
+    for name, period in reversed(seasons.items()):
+        places = np.floor(steps % period)
+        each = pd.Series(away).groupby(places[: len(w)])
+        # The middle value that is nearer to zero, so that one of two does not count.
+        low, high = (each.quantile(0.5, interpolation=side) for side in ("lower", "higher"))  # type: ignore[call-overload]
+        heights = (low.clip(lower=0) + high.clip(upper=0))[each.size() > 1]
+        heights = heights[heights.abs().nlargest(min(int(period / 5), _MOST_PEAKS)).index]
+        heights = heights[heights.abs() > _PEAK * max(usual, np.quantile(np.abs(away), 0.7))]
+        if len(heights):
+            marks = np.equal.outer(places, heights.index.to_numpy()).astype(float)
+            away = away - marks[: len(w)] @ heights.to_numpy()
+            yield Term(f"{name}_peaks", name, marks, Prior(heights.abs().max(), 0.7), Prior(15 * sizes.span, 1.5))
 
 
 def harmonics_of(period: float, most: int = _MOST_HARMONICS) -> Floats:
