@@ -30,7 +30,6 @@ from gpzoo._structural.terms import Effects, in_steps, series_model, without_eff
 
 _ENOUGH, _ENOUGH_IF_LONG = 60, 30
 """Effective draws of the hyperparameters. Those of a long series cost more, and differ less in what they forecast."""
-_MOST_ROUNDS = 30
 _FAINT_PRIOR = 0.01
 """The prior's weight under `ml2`, which only keeps the search away from zero and infinity."""
 _LARGEST_COUNT = 1e6
@@ -116,7 +115,7 @@ def _infer(model: SeriesModel, hyper: str, enough: int, rng: np.random.Generator
         return model.filter(z).log_density
 
     if hyper == "bayes":
-        draws = sample(densities, len(model.names), rng, enough, _MOST_ROUNDS // (1 + (len(model.y) >= LONG)))
+        draws = sample(densities, len(model.names), rng, enough)
         doubt = "The sampler found too few effective draws, so the forecast may change with the seed."
         return draws, () if draws.effective > enough / 2 else (doubt,)
     mode = find_mode(densities, len(model.names), rng, 1.0 if hyper == "map" else _FAINT_PRIOR)

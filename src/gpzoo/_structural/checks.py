@@ -18,7 +18,7 @@ def misfits(errors: Floats, surprise: Floats) -> list[str]:
     found, count = [], len(errors)
     lags = min(count // 3, _MOST_LAGS)
     correlations = np.correlate(np.r_[errors, np.zeros(lags)], errors, "valid")[1:] / max(
-        errors @ errors, count / 2
+        float(errors @ errors), count / 2
     )  # Tiny errors do no harm.
     if lags and np.abs(correlations).max() > max(
         _LEAST_CORRELATION, -special.ndtri(_FALSE_ALARMS / lags / 2) / count**0.5

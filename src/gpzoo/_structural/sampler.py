@@ -14,6 +14,7 @@ from gpzoo._core.parameters import Floats
 RowDensities = Callable[[Floats], Floats]
 """From draws as rows to the log density of each observation under each, given the earlier observations."""
 
+_MOST_ROUNDS = 30
 _STARTS = 48
 _MOST_STEPS, _CLOSE = 40, 0.1
 _NUDGE = 1e-4
@@ -90,16 +91,15 @@ class _Proposal(NamedTuple):
         )
 
 
-def sample(densities: RowDensities, size: int, rng: np.random.Generator, enough: int, rounds: int) -> Draws:
+def sample(densities: RowDensities, size: int, rng: np.random.Generator, enough: int) -> Draws:
     """Draw in rounds, each from a proposal with the moments that the rounds before show, until `enough` are effective.
 
-    It stops after so many `rounds` at most. Every draw is weighed against the mixture of all the proposals (Cornuet
-    et al. 2012).
+    Every draw is weighed against the mixture of all the proposals (Cornuet et al. 2012).
     """
     mode, count = find_mode(densities, size, rng), 3 * enough
     proposal, proposals = _around(mode, densities), list[_Proposal]()
     z, target, mixture = np.empty((0, size)), np.empty(0), np.empty(0)
-    for _ in range(rounds):
+    for _ in range(_MOST_ROUNDS):
         proposals.append(proposal)
         new = proposal.draw(count, rng)
         at_new = np.logaddexp.reduce([earlier.log_density(new) for earlier in proposals])

@@ -196,7 +196,7 @@ def _peaks(seasons: dict[str, float], steps: Floats, w: Floats, sizes: _Sizes) -
         places = np.floor(steps % period)
         each = pd.Series(away).groupby(places[: len(w)])
         # The middle value that is nearer to zero, so that one of two does not count.
-        low, high = (each.quantile(0.5, interpolation=side) for side in ("lower", "higher"))  # type: ignore[call-overload]
+        low, high = (each.quantile(0.5, interpolation=side) for side in ("lower", "higher"))
         heights = (low.clip(lower=0) + high.clip(upper=0))[each.size() > 1]
         heights = heights[heights.abs().nlargest(min(int(period / 5), _MOST_PEAKS)).index]
         heights = heights[heights.abs() > _PEAK * max(usual, np.quantile(np.abs(away), 0.7))]
