@@ -111,6 +111,14 @@ def test_pooled_forecast_depends_neither_on_the_order_of_the_rows_nor_on_the_wor
     pd.testing.assert_frame_equal(first, second.sort_values(list(first)[:2], ignore_index=True), check_exact=True)
 
 
+@pytest.mark.slow
+def test_dask_gives_the_same_pooled_forecast(shops):
+    distributed, options = pytest.importorskip("distributed"), {"series": "id", "horizon": 2}
+    with distributed.LocalCluster(n_workers=2, processes=False, protocol="tcp://", dashboard_address=None) as cluster:
+        found = gz.forecast(shops[0], "y", scheduler=cluster.scheduler_address, **options)
+    pd.testing.assert_frame_equal(found, gz.forecast(shops[0], "y", **options), check_exact=True)
+
+
 def test_backtest_has_its_closed_form():
     y = np.array([1.0, 5, 2, 6, 3, 7, 4, 8, 5, 9, 6, 40])
     found = gz.backtest(pd.DataFrame({"t": range(12), "y": y}), "y", horizon=3, origins=2, model=LEVEL)

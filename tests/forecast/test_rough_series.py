@@ -147,6 +147,12 @@ def test_a_saved_model_has_terms_for_the_shocks_and_the_days_of_the_month(rng, t
     assert again["sd"][0] < 2
 
 
+@pytest.mark.slow
+def test_the_zoos_model_of_public_parts_follows_a_shift_and_ignores_an_outlier(rng):
+    found = ahead(rng.normal(100, 3, 48) + 60 * (ROWS >= 30) + 200 * (ROWS == 45), model="shocks", hyper="map")
+    np.testing.assert_allclose(found["median"], 160, atol=8)
+
+
 def test_a_percentage_stays_within_its_bounds_if_its_name_its_cells_or_the_user_say_so(rng, tmp_path):
     y = np.clip(100 / (1 + np.exp(-(ROWS - 28) / 6)) + rng.normal(0, 0.7, 48), 0.1, 100)
     monthly([f"{value}%" for value in y]).to_csv(tmp_path / "share.csv", index=False)

@@ -149,7 +149,7 @@ def _add_forecasting(parser: argparse.ArgumentParser) -> None:
     add("--holidays", metavar="CODE_OR_FILE", help="a country such as US or GB-ENG, or a table of dates and names")
     add("--future", metavar="FILE", help="inputs known in advance: their values at the steps to come")
     add("--negative", action="store_true", help="let a series go below zero, though it never has")
-    add("--bounds", type=_bounds, metavar="LOW,HIGH", help="keep y within these, as 0,100 or 0,none")
+    add("--bounds", type=_bounds, metavar="LOW,HIGH", help="keep y within these, as 0,100 or 0,none or --bounds=-5,5")
     add("--no-pool", dest="pool", action="store_false", help="do not let the panel teach the prior")
     add("--history", type=_at_least(1), metavar="N", help="fit the latest N rows of each series (default: 3,000)")
     add("--save-model", metavar="PY", help="write a lone series' model to a file that you can edit")

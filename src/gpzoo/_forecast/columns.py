@@ -17,6 +17,8 @@ from gpzoo._tables.table import Source
 RESULTS = ("mean", "median", "sd", "lower", "upper", "trusted")
 COMPONENT = "component_"
 """The prefix of the columns that hold the parts of a forecast."""
+MOST_PANELS = 12
+"""The series that a picture shows, and so those whose shocks a forecast lists."""
 
 
 def as_table(table: Any, what: str) -> pd.DataFrame:

@@ -61,10 +61,13 @@ def default_forecast(series: OneSeries, recipe: Recipe) -> Result:
     """Fit the default model to a series, and simulate the steps ahead."""
     fitted = _fit(series, recipe, _ENOUGH)
     rows, model, z, times = fitted.rows, fitted.model, fitted.z, fitted.rows.past[recipe.time]
+    shocks = find_shocks(model, z.mean(0)) if recipe.finds_shocks else []
+    listed = tuple((times[shock.row], shock.kind, shock.probability, shock.size) for shock in shocks)
+    if recipe.only_shocks:
+        return Result({}, notes=tuple(rows.notes), shocks=listed)
     paths, notes = _within_limits(series, fitted, recipe)
     notes = [*rows.notes, *notes, *misfits(fitted.errors, fitted.surprise)]
 
-    shocks = find_shocks(model, z.mean(0)) if recipe.finds_shocks else []
     if shocks:
         notes.append(_note_on_shocks(shocks, times))
     elif not recipe.finds_shocks and fitted.surprise.max() > 0.9:
@@ -78,7 +81,7 @@ def default_forecast(series: OneSeries, recipe: Recipe) -> Result:
         paths,
         doubts=fitted.doubts,
         notes=tuple(notes),
-        shocks=tuple((times[row], *rest) for row, *rest in shocks),  # type: ignore[misc]
+        shocks=listed,
         suggestion=written_model(rows, recipe, shocks, on_logs=power < 0.5) if recipe.writes_model else None,
     )
 

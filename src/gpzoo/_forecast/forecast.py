@@ -13,10 +13,9 @@ from gpzoo._core.parameters import whole_number
 from gpzoo._core.wording import Option, quoted
 from gpzoo._data.inputs import label
 from gpzoo._fit.gp import GP
-from gpzoo._forecast.columns import COMPONENT, RESULTS
+from gpzoo._forecast.columns import COMPONENT, MOST_PANELS, RESULTS
 from gpzoo._forecast.messages import Messages
 from gpzoo._forecast.panel import Panel
-from gpzoo._forecast.picture import MOST_PANELS
 from gpzoo._forecast.recipe import Result
 from gpzoo._forecast.request import make_request, numbers_in
 
@@ -229,7 +228,7 @@ def shocks(
         if options.get(name) is not None:
             raise InputError(f"Shocks are those of each series under the default model. Leave out {Option(name)}.")
     options |= {"horizon": 1, "hyper": "bayes"}
-    request = make_request(table, y, time, series, **options).asking(paths=2)
+    request = make_request(table, y, time, series, **options).asking(only_shocks=True)
     panel, names = request.panel, ["kind", "probability", "size"]
     check_names(panel, names)
     tell(*panel.notes)
@@ -239,7 +238,7 @@ def shocks(
         for number, result in enumerate(request.results(messages, len(panel)))
         for shock in result.shocks
     ]
-    messages.give(False, notes=False)
+    messages.give(model_is_given=False)
     found = pd.DataFrame(rows, columns=["series", "time", *names]).astype({"probability": float, "size": float})
     return pd.concat([panel.named(found["series"], found["time"]), found[names]], axis=1)
 

@@ -12,11 +12,10 @@ from matplotlib.figure import Figure
 
 from gpzoo._core.errors import InputError, InputNote
 from gpzoo._data.inputs import kind_of, label
-from gpzoo._forecast.columns import COMPONENT, RESULTS, as_observations, as_table, as_times, find_column
+from gpzoo._forecast.columns import COMPONENT, MOST_PANELS, RESULTS, as_observations, as_table, as_times, find_column
 from gpzoo._forecast.panel import time_of
 from gpzoo._runtime.figures import BLUE, INK, ORANGE, house_style, short
 
-MOST_PANELS = 12
 _HORIZONS_BACK, _LEAST_HISTORY = 5, 60
 
 

@@ -25,6 +25,7 @@ class Recipe:
         paths: How many paths to simulate.
         keeps_paths: Whether a result holds its paths, in place of their summary.
         finds_shocks: Whether a result lists its outliers and shifts.
+        only_shocks: Whether that list is all that is wanted.
         explains: Whether a result says why its model was chosen, and how that may not suit the series.
         writes_model: Whether a result holds the model for `save_model`.
     """
@@ -46,6 +47,7 @@ class Recipe:
     paths: int = 2400
     keeps_paths: bool = False
     finds_shocks: bool = False
+    only_shocks: bool = False
     explains: bool = False
     writes_model: bool = False
 
