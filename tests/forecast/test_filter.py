@@ -120,8 +120,8 @@ def test_sampler_and_search_agree_with_quadrature_on_a_skewed_posterior():
     heights = densities(grid).sum(1) - (grid**2).sum(1) / 2
     weights = special.softmax(heights)
     mean, sd = weights @ grid, np.sqrt(weights @ grid**2 - (weights @ grid) ** 2)
-    draws = sample(densities, 3, np.random.default_rng(0), 2000)
+    draws = sample(densities, np.zeros(3), np.random.default_rng(0), 2000)
     z = draws.resampled(2000)
     assert draws.effective >= 2000
     np.testing.assert_allclose([(z.mean(0) - mean) / sd, z.std(0) / sd - 1], 0, atol=4 / np.sqrt(2000))
-    assert find_mode(densities, 3, np.random.default_rng(0)).height > heights.max() - 0.5
+    assert find_mode(densities, np.zeros(3), np.random.default_rng(0)).height > heights.max() - 0.5

@@ -125,6 +125,13 @@ def test_a_shift_is_followed_and_another_is_allowed_for(rng):
     assert [line.get_xdata()[0] for line in axes.lines if line.get_label() == "shift"] == [np.datetime64("2021-07-01")]
 
 
+def test_a_spike_is_not_taken_for_two_shifts_beside_a_real_one(rng):
+    values = rng.normal(100, 3, (12, 400)) + 50 * (np.arange(400) >= 370) + 900 * (np.arange(400) == 200)
+    table = pd.concat([pd.DataFrame({"id": number, "t": range(400), "y": y}) for number, y in enumerate(values)])
+    found = gz.shocks(table, "y", series="id", period=[]).query("size > 25")
+    assert found[["t", "kind"]].to_numpy().tolist() == [[200, "outlier"], [370, "shift"]] * 12
+
+
 def test_clean_series_have_few_shocks_and_the_nile_has_its_known_one(rng):
     clean = pd.concat([monthly(rng.normal(100, 3, 48)).assign(id=number) for number in range(20)])
     assert len(gz.shocks(clean, "y", series="id")) <= 4

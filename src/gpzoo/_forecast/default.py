@@ -118,10 +118,10 @@ def _infer(model: SeriesModel, hyper: str, enough: int, rng: np.random.Generator
         return model.filter(z).log_density
 
     if hyper == "bayes":
-        draws = sample(densities, len(model.names), rng, enough)
+        draws = sample(densities, model.start, rng, enough)
         doubt = "The sampler found too few effective draws, so the forecast may change with the seed."
         return draws, () if draws.effective > enough / 2 else (doubt,)
-    mode = find_mode(densities, len(model.names), rng, 1.0 if hyper == "map" else _FAINT_PRIOR)
+    mode = find_mode(densities, model.start, rng, 1.0 if hyper == "map" else _FAINT_PRIOR)
     doubt = f"The search for the hyperparameters did not converge. Give {Option('hyper', 'bayes')}."
     return Draws(mode.z[None], np.ones(1), 1.0), () if mode.converged else (doubt,)
 

@@ -198,6 +198,8 @@ def _filter(
             outlier_power, outlier, outlier_slope, outlier_curve = _case(low, high, spread + outlier_size)
             shift_power, shift, shift_slope, shift_curve = _case(low, high, spread + shift_size)
             outlier_rate, shift_rate, zero = own[4] * rows[0, t], own[5] * rows[1, t], own[6] * rows[2, t]
+            outlier_power = outlier_power if outlier_rate > 0 else -math.inf
+            shift_power = shift_power if shift_rate > 0 else -math.inf
             top = 0.0 if zero > 0 else max(usual_power, max(outlier_power, shift_power))
             usual *= (1 - own[6]) * (1 - own[4] - own[5]) * math.exp(usual_power - top)
             outlier *= (1 - own[6]) * outlier_rate * math.exp(outlier_power - top)

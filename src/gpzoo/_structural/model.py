@@ -88,6 +88,7 @@ class SeriesModel:
         scale: How y stands to the process.
         terms: The first is the level, and the second a straight line.
         others: The priors of the hyperparameters that belong to no term.
+        hints: Values that some hyperparameters may well have, to start a search from.
         taught: For some hyperparameters, the mean and the sd that a panel gives them, in units of their default prior.
     """
 
@@ -96,6 +97,7 @@ class SeriesModel:
     scale: Scale
     terms: tuple[Term, ...]
     others: Mapping[str, Prior]
+    hints: Mapping[str, float] = field(default_factory=dict)
     taught: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @cached_property
@@ -106,6 +108,12 @@ class SeriesModel:
     def names(self) -> tuple[str, ...]:
         """The hyperparameters that are learned. Standardised, each has a standard normal prior."""
         return tuple(sorted(name for name, prior in self.priors.items() if prior.spread))
+
+    @property
+    def start(self) -> Floats:
+        """The standardised hyperparameters at their hints, or else at their medians."""
+        priors = [(self.hints.get(name, self.priors[name].median), *self.priors[name]) for name in self.names]
+        return np.array([np.log(hint / median) / spread for hint, median, spread in priors])
 
     @cached_property
     def design(self) -> Floats:

@@ -49,10 +49,15 @@ def _heights(densities: RowDensities, z: Floats, prior_weight: float = 1.0) -> F
     return np.asarray(np.where(np.isnan(total), -np.inf, total) - prior_weight * (z**2).sum(1) / 2)
 
 
-def find_mode(densities: RowDensities, size: int, rng: np.random.Generator, prior_weight: float = 1.0) -> Mode:
-    """Climb from the best of some draws of the prior. The prior's log density counts with this weight."""
-    starts = rng.standard_normal((_STARTS, size)) * (np.arange(_STARTS) > 0)[:, None]
-    return climb(densities, starts[_heights(densities, starts, prior_weight).argmax()], prior_weight)
+def find_mode(densities: RowDensities, hint: Floats, rng: np.random.Generator, prior_weight: float = 1.0) -> Mode:
+    """Climb from the best of some draws of the prior, and likewise around a hint that lies far out in it.
+
+    The prior's log density counts with this weight.
+    """
+    draws, modes = rng.standard_normal((_STARTS, len(hint))) * (np.arange(_STARTS) > 0)[:, None], []
+    for starts in [draws, hint + draws][: 1 + (hint @ hint > 1)]:
+        modes.append(climb(densities, starts[_heights(densities, starts, prior_weight).argmax()], prior_weight))
+    return max(modes, key=lambda mode: mode.height)
 
 
 def climb(densities: RowDensities, z: Floats, prior_weight: float = 1.0) -> Mode:
@@ -91,14 +96,14 @@ class _Proposal(NamedTuple):
         )
 
 
-def sample(densities: RowDensities, size: int, rng: np.random.Generator, enough: int) -> Draws:
+def sample(densities: RowDensities, hint: Floats, rng: np.random.Generator, enough: int) -> Draws:
     """Draw in rounds, each from a proposal with the moments that the rounds before show, until `enough` are effective.
 
     Every draw is weighed against the mixture of all the proposals (Cornuet et al. 2012).
     """
-    mode, count = find_mode(densities, size, rng), 3 * enough
+    mode, count = find_mode(densities, hint, rng), 3 * enough
     proposal, proposals = _around(mode, densities), list[_Proposal]()
-    z, target, mixture = np.empty((0, size)), np.empty(0), np.empty(0)
+    z, target, mixture = np.empty((0, len(hint))), np.empty(0), np.empty(0)
     for _ in range(_MOST_ROUNDS):
         proposals.append(proposal)
         new = proposal.draw(count, rng)

@@ -49,8 +49,10 @@ class _Sizes(NamedTuple):
     span: float
     spread: float
     change: float
+    spike: float
+    """The greatest change that was undone at the next step."""
     jump: float
-    """The greatest change."""
+    """The greatest that was not."""
 
     @property
     def middling(self) -> float:
@@ -98,7 +100,10 @@ def series_model(y: Floats, scale: Scale, line: Timeline, time: Floats, effects:
     for group in effects:
         size = Prior(np.ptp(w) / 2) if group.are_few else Prior(0.3 * w.std(), 1.5)
         terms.append(Term(group.name, group.component, group.columns, size))
-    return SeriesModel(y, steps, scale, tuple(terms), _others(y, scale, sizes))
+    others = _others(y, scale, sizes)
+    # From elsewhere, a search may settle on two shifts in place of one outlier.
+    hints = {"outlier.amplitude": max(sizes.spike, others["outlier.amplitude"].median)}
+    return SeriesModel(y, steps, scale, tuple(terms), others, hints)
 
 
 def _others(y: Floats, scale: Scale, sizes: _Sizes) -> dict[str, Prior]:
@@ -113,7 +118,7 @@ def _others(y: Floats, scale: Scale, sizes: _Sizes) -> dict[str, Prior]:
         "walk": Prior(0.12 * sizes.change * rarity**0.5, 0.85),
         "drift": Prior(0.6 * sizes.spread / sizes.span, 1.0),
         "adaptation": Prior(0.085 * (1 - zeros), 1.1),
-        "outlier.amplitude": Prior(max((5.5 - 4 * zeros) * sizes.change, sizes.jump / 10), 1.0 - zeros / 2),
+        "outlier.amplitude": Prior(max((5.5 - 4 * zeros) * sizes.change, sizes.spike / 10), 1.0 - zeros / 2),
         "shift.amplitude": Prior(max((3.5 - 2 * zeros) * sizes.change, sizes.jump / 10), 1.0 - zeros / 2),
         "outlier.rate": Prior(0.045 * (1 - zeros), 1.2),
         "shift.rate": Prior(0.002 * rarity * (1 - zeros), 1.3),
@@ -146,7 +151,9 @@ def _sizes(w: Floats, is_zero: NDArray[np.bool_], scale: Scale, periods: Sequenc
     steady = np.cumsum(np.where(np.abs(changes - np.median(changes)) > _JUMP * size(changes), 0.0, changes))
     spread = min(np.clip(w, *np.quantile(w, [0.03, 0.97])).std(), np.inf if is_zero.any() else steady.std())
     change = max(change, 1e-3 * (spread or w.std()), 1e-9 * abs(scale.typical), 0.3 * scale.resolution)
-    return _Sizes(span, max(spread, 0.7 * change), change, np.abs(changes).max())
+    despiked = ndimage.median_filter(w, 3, mode="mirror")
+    spike, jump = np.abs(w - despiked).max(), np.abs(np.diff(despiked)).max()
+    return _Sizes(span, max(spread, 0.7 * change), change, spike, jump)
 
 
 def _trend(steps: Floats, sizes: _Sizes, level: float, is_long: bool) -> Iterator[Term]:
