@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from gpzoo._core.parameters import Floats
 from gpzoo._structural.filter import VOLATILITY_RANGE
-from gpzoo._structural.model import LONG, SeriesModel
+from gpzoo._structural.model import SeriesModel
 
 _LEAST_SHOCK = 3.0
 """In sds of an ordinary error."""
@@ -28,8 +28,7 @@ def simulate(model: SeriesModel, z: Floats, errors: Floats, rng: np.random.Gener
     volatility = now = found.volatility[:, None]
     zeros = model.scale.zeros(model.y)
     # Real series change their ways by more than their own past suggests, and the more so the shorter that past is.
-    spread = _UNREST_SPREAD * min(1.0, (LONG / 2 / count) ** 0.5)
-    unrest = ((1 + count**-0.5) * np.exp(spread * errors[0])) ** (1 - zeros)
+    unrest = ((1 + count**-0.5) * np.exp(_UNREST_SPREAD * errors[0])) ** (1 - zeros)
     # A new shock is no larger than those seen. One freak value, with its jumps out and back, says that outliers happen,
     # but not how large they are.
     past, least = model.scale.forward(model.y, values["power"]), _LEAST_SHOCK * found.sd[:, :1]
