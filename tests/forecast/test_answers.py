@@ -78,6 +78,13 @@ def test_intervals_of_sums_cover_whether_errors_move_together_or_against_each_ot
     assert (first["upper"] - first["lower"]).mean() / (2 * 1.96 * sd) == pytest.approx(1.1, abs=0.3)
 
 
+@pytest.mark.filterwarnings("ignore::gpzoo.FitWarning")
+def test_series_that_have_never_sold_do_not_all_sell_at_once():
+    found = gz.forecast(panel(np.zeros((100, 12))), "y", series="id", horizon=1, sum_over="id").iloc[0]
+    expected = stats.binom(100, 1 / 14)
+    assert (found["mean"], found["sd"]) == pytest.approx((expected.mean(), expected.std()), rel=0.06)
+
+
 def test_a_sum_goes_on_from_its_latest_series():
     table = panel(np.array([[3.0, 4, 5], [6, 6, np.nan]]))
     with pytest.warns(gz.InputNote, match="1 series end before the others"):

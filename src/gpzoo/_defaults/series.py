@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from gpzoo._core.parameters import Floats
 from gpzoo._defaults.columns import Roles, without_other_inputs
 from gpzoo._defaults.likelihood import Target, log_target, numeric_target
 from gpzoo._defaults.model import default_model
@@ -42,22 +43,13 @@ def suggest_for_series(
     roles = Roles(time, known=known, holidays={group: columns for group, columns in holidays.items() if columns})
     may_log, plain = y.min() > 0 and not negative, numeric_target(y, x[time].rank().to_numpy(), not negative)
 
-    def calmed(target: Target) -> Target:
-        """The priors and the seasons are judged without the shocks."""
-        working, rows = target.working.copy(), np.arange(len(y))
-        for row, kind in shocks:
-            before = np.median(working[max(row - 3, 0) : row] if row else working[1:4])
-            after = working[row] if kind == "outlier" else np.median(working[row : row + 3])
-            working[rows == row if kind == "outlier" else rows < row] += (before - after) * (
-                1 if kind == "outlier" else -1
-            )
-        return target._replace(working=working)
-
     def model(target: Target, mean: float | None = None) -> Suggestion:
         terms = list(shock_terms(x[time], line, shocks, float(np.ptp(target.working))))
-        return default_model(x, calmed(target), roles, line, mean=mean, further=terms)
+        return default_model(
+            x, target._replace(working=_calmed(target.working, shocks)), roles, line, mean=mean, further=terms
+        )
 
-    calm = calmed(plain).working
+    calm = _calmed(plain.working, shocks)
     line = read_timeline(x[earlier:], time, without_other_inputs(x, roles, time, calm)[earlier:], period)
     if plain.likelihood._outcome.counts:
         # The trend carries the level, so a learned mean would be one more parameter to no purpose.
@@ -67,3 +59,15 @@ def suggest_for_series(
     if odds > -CLEAR_ODDS:
         targets.append(log_target(y))
     return [model(target) for target in targets]
+
+
+def _calmed(y: Floats, shocks: Sequence[tuple[int, str]]) -> Floats:
+    """y without these shocks, which would distort the priors and hide the seasons."""
+    y = y.copy()
+    for row, kind in shocks:
+        before = np.median(y[max(row - 3, 0) : row] if row else y[1:4])
+        if kind == "outlier":
+            y[row] = before
+        else:
+            y[:row] += np.median(y[row : row + 3]) - before
+    return y

@@ -122,7 +122,7 @@ def _cut(panel: Panel, number: int, last: Any, coming: pd.Series | None = None) 
     times = whole.x[panel.time]
     count = int((times <= last).sum())
     ahead = pd.concat([whole.x[count:], whole.ahead])[:1] if coming is None else whole.x[times.isin(coming)]
-    return OneSeries(whole.x[:count], whole.y[:count], ahead.reset_index(drop=True))
+    return OneSeries(whole.x[:count], whole.y[:count], ahead.reset_index(drop=True), whole.name)
 
 
 def _forecasts(request: Request, pool: Pool, trials: list[_Trial], messages: Messages) -> Iterator[Result]:

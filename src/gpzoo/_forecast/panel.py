@@ -34,6 +34,7 @@ class OneSeries:
     x: pd.DataFrame
     y: pd.Series
     ahead: pd.DataFrame
+    name: str = ""
 
 
 @dataclass
@@ -99,7 +100,7 @@ class Panel:
         x, y, ahead, starts = self._parts
         past, steps = slice(*starts[number : number + 2]), len(ahead) // len(self)
         parts = x.iloc[past], y.iloc[past], ahead.iloc[number * steps : (number + 1) * steps]
-        return OneSeries(*(part.reset_index(drop=True) for part in parts))
+        return OneSeries(*(part.reset_index(drop=True) for part in parts), self.name(number))
 
     def keys(self, total: int = 1) -> pd.DataFrame:
         """The columns that say which series and time each row of the forecast is for, with totals of so many steps."""
