@@ -37,7 +37,9 @@ def fallback(series: OneSeries, recipe: Recipe, cause: str) -> Result:
     sd = np.nan_to_num(sd) * special.stdtrit(degrees, 0.975) / special.ndtri(0.975)
     errors = rng.standard_normal((steps, recipe.paths))
     if changes.any():
-        errors = future_errors(series.x[recipe.time].tail(len(changes)), changes, *errors.shape, recipe.settings.seed)
+        errors = future_errors(
+            series.x[recipe.time].tail(len(changes)), changes, steps, recipe.paths, recipe.settings.seed
+        )
     return Result({}, np.clip(middle[:, None] + sd * errors.cumsum(0), *limits[:2]), cause)
 
 

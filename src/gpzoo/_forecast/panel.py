@@ -99,8 +99,10 @@ class Panel:
     def __getitem__(self, number: int) -> OneSeries:
         x, y, ahead, starts = self._parts
         past, steps = slice(*starts[number : number + 2]), len(ahead) // len(self)
-        parts = x.iloc[past], y.iloc[past], ahead.iloc[number * steps : (number + 1) * steps]
-        return OneSeries(*(part.reset_index(drop=True) for part in parts), self.name(number))
+        x, y, ahead = x.iloc[past], y.iloc[past], ahead.iloc[number * steps : (number + 1) * steps]
+        return OneSeries(
+            x.reset_index(drop=True), y.reset_index(drop=True), ahead.reset_index(drop=True), self.name(number)
+        )
 
     def keys(self, total: int = 1) -> pd.DataFrame:
         """The columns that say which series and time each row of the forecast is for, with totals of so many steps."""
