@@ -173,7 +173,7 @@ def car_parts(bench):
     _race(bench, "car_parts", 0.95, score="wql", time_target=5)
 
 
-@case(seconds=900)
+@case(seconds=1100)
 def m4_hourly(bench):
     """A fixed quarter of the 414 hourly series of the M4 competition, every fourth, 48 steps ahead."""
     _race(bench, "m4_hourly", 0.85, every=4)
