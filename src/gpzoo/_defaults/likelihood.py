@@ -104,7 +104,7 @@ def numeric_target(y: pd.Series, order: Floats | None, may_count: bool = True) -
     """Tell real numbers from counts, where y is known to hold quantities."""
     name, values = quoted(_name(y)), y.to_numpy(float)
     whole = may_count and bool((values % 1 == 0).all())
-    near_zero = whole and values.min() >= 0 and (values.min() <= 5 or np.median(values) <= 30)
+    near_zero = whole and values.min() >= 0 and comes_near_zero(values)
     dispersion = _dispersion(values, order) if near_zero else 0.0
     # Scores and ranks vary less than counts of the same size do.
     if dispersion < 0.6 or (order is None and y.nunique() < 20 and dispersion < 0.8):
@@ -113,6 +113,11 @@ def numeric_target(y: pd.Series, order: Floats | None, may_count: bool = True) -
         return Target(lk.Poisson(), f"{name} holds counts that vary about as Poisson counts do.", np.log(values + 0.5))
     reason = f"{name} holds counts that may vary more than Poisson's."
     return Target(lk.NegativeBinomial(), reason, np.log(values + 0.5))
+
+
+def comes_near_zero(counts: Floats) -> bool:
+    """Say whether whole numbers are small enough to be modelled as counts."""
+    return bool(counts.min() <= 5 or np.median(counts) <= 30)
 
 
 def class_target(y: pd.Series) -> Target:

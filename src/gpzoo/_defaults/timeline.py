@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,15 +58,20 @@ class Timeline:
         """Whether the rows are one series, and not several, or repeated measurements."""
         return len(self.series.y) == len(self.time)
 
-    def in_steps(self, time: Floats) -> tuple[Floats, float]:
-        """Return times in steps, and the step. Series on one calendar give a time the same number, and so a phase."""
+    @cached_property
+    def step(self) -> float:
+        """The length of a step. If the longest season is nearly a whole number of steps, it is made exactly so."""
         step = _exact_step(self.time, self.series.step)
         for season in self.offered[:1]:
             if abs((count := season.length / step) - round(count)) < 0.03 < count:
-                step = season.length / max(round(count), 1)
-        cells = (time - time[0]) / step
+                return season.length / max(round(count), 1)
+        return step
+
+    def in_steps(self, time: Floats) -> Floats:
+        """Return times in steps. Series on one calendar give a time the same number, and so the same phase."""
+        cells = (time - time[0]) / self.step
         is_even = np.abs(cells - cells.round()).max() < 0.15
-        return (np.floor(time[0] / step + 0.2) + cells.round() if is_even else time / step), step
+        return np.asarray(np.floor(time[0] / self.step + 0.2) + cells.round() if is_even else time / self.step)
 
     def waves(self, most: int = 6) -> list[Period]:
         """The seasons and cycles as regressors, each with no more harmonics than `most`."""

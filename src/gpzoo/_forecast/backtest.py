@@ -113,7 +113,7 @@ def _history(panel: Panel, group: list[int]) -> pd.Series:
     """The values by time of a series, or of a sum at the times that all its series have."""
     each = (panel[number] for number in group)
     found = (pd.Series(series.y.to_numpy(), series.x[panel.time]) for series in each)
-    return sum(found, start=next(found)).dropna() if len(group) > 1 else next(found)
+    return sum(found, start=next(found)).dropna()
 
 
 def _cut(panel: Panel, number: int, last: Any, coming: pd.Series | None = None) -> OneSeries:
@@ -151,7 +151,7 @@ def _scores(trial: _Trial, result: Result, recipe: Recipe) -> tuple[float, float
     time, unit = clock_numbers(trial.times)
     past, truth = trial.y[: trial.seen], totals(trial.y[trial.seen :], recipe.total)
     line = timeline_of(recipe.time, time[: trial.seen], unit, past, recipe.period)
-    steps, step = line.in_steps(time)
+    steps, step = line.in_steps(time), line.step
     steps, lengths = (steps - steps[0]).round(), [season.length for season in line.offered or line.cycles]
     lag = round(min([length for length in lengths if length <= line.series.span], default=step) / step)
     # Each row's naive forecast is the latest value at its place in the season, or else the latest of all.

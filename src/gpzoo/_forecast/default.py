@@ -10,13 +10,14 @@ import pandas as pd
 from gpzoo._core.parameters import Floats
 from gpzoo._core.wording import Option, listing, quoted
 from gpzoo._data.frames import holds_text
+from gpzoo._defaults.likelihood import comes_near_zero
 from gpzoo._defaults.terms import names_for
 from gpzoo._defaults.timeline import Timeline, clock_numbers, timeline_of
 from gpzoo._forecast.columns import COMPONENT, show_time
 from gpzoo._forecast.gaussian import written_model
 from gpzoo._forecast.innovations import fingerprint, future_errors
 from gpzoo._forecast.panel import OneSeries
-from gpzoo._forecast.recipe import Limits, Recipe, Result, limits_of
+from gpzoo._forecast.recipe import STOPS_AT_ZERO, Limits, Recipe, Result, limits_of
 from gpzoo._forecast.rows import MONTH_DAYS, Rows, choose_rows
 from gpzoo._runtime.threads import blas_threads
 from gpzoo._structural.checks import misfits
@@ -89,13 +90,12 @@ def default_forecast(series: OneSeries, recipe: Recipe) -> Result:
 def _fit(series: OneSeries, recipe: Recipe, enough: int) -> _Fitted:
     rows = choose_rows(series, recipe)
     y, limits = rows.y.to_numpy(float), limits_of(series.y.to_numpy(), recipe)
-    scale = Scale.of(y, limits.lower, limits.upper, are_counts(y, limits))
+    scale = Scale.of(y, limits.lower, limits.upper, _are_counts(y, limits))
     effects, (time, unit) = list(_effects(rows, recipe.time)), clock_numbers(rows.x[recipe.time])
-    own = without_effects(scale.forward(y, 0.5), effects)[rows.earlier :]
-    line = timeline_of(recipe.time, time[rows.earlier : len(y)], unit, own, recipe.period)
-    step = line.in_steps(time[:1])[1]
-    offered = [in_steps(season.length, step) for season in line.offered]
-    model = recipe.prior.applied_to(series_model(y, scale, line, time, effects), offered)
+    own = without_effects(scale.forward(y, 0.5), effects)
+    line = timeline_of(recipe.time, time[rows.earlier : len(y)], unit, own[rows.earlier :], recipe.period)
+    offered = [in_steps(season.length, line.step) for season in line.offered]
+    model = recipe.prior.applied_to(series_model(y, own, scale, line, time, effects), offered)
 
     rng = np.random.default_rng([recipe.settings.seed, fingerprint(y)])
     enough = _ENOUGH_IF_LONG if len(y) >= LONG else enough
@@ -105,10 +105,10 @@ def _fit(series: OneSeries, recipe: Recipe, enough: int) -> _Fitted:
     return _Fitted(rows, limits, line, model, z, some.residual.mean(0), some.surprise.mean(0), doubts, rng)
 
 
-def are_counts(y: Floats, limits: Limits) -> bool:
+def _are_counts(y: Floats, limits: Limits) -> bool:
     """Say whether values are whole numbers that come near enough to zero for that to matter."""
     is_whole = limits.lower >= 0 and not (y % 1).any() and y.max() < _LARGEST_COUNT
-    return bool(is_whole and (y.min() <= 5 or np.median(y) <= 30))
+    return bool(is_whole and comes_near_zero(y))
 
 
 def _infer(model: SeriesModel, hyper: str, enough: int, rng: np.random.Generator) -> tuple[Draws, tuple[str, ...]]:
@@ -167,9 +167,7 @@ def _within_limits(series: OneSeries, fitted: _Fitted, recipe: Recipe) -> tuple[
             f"for both. If it can, give {Option('negative', True)}, and if not, {Option('bounds', (0, None))}."
         ]
     if is_assumed and not model.scale.rounds and below > (1 - recipe.prob) / 2:
-        return paths, [
-            f"The forecast stops at zero, as the history does. To let it go lower, give {Option('negative', True)}."
-        ]
+        return paths, [STOPS_AT_ZERO]
     if np.median(paths[-1]) > model.scale.straight_from and np.median(model.values(fitted.z)["power"]) < 0.5:
         return paths, [
             f"Beyond {model.scale.straight_from:.4g}, far above its history, it is taken to grow in a straight line."
@@ -196,9 +194,8 @@ def _reasons(fitted: _Fitted) -> Iterator[str]:
         yield f"They are modelled to a power of {low:.1f} to {high:.1f}, where 0 is their logarithm."
     unit = f", in {line.unit}s" if line.unit else ""
     yield f"The time is {quoted(line.name)}{unit}. The trend has a slope that persists and one that fades."
-    step = line.in_steps(line.time[:1])[1]
     for season in line.seasons:
-        which = f"A {season.word} season" if season.word else f"A season of {season.length / step:.4g} steps"
+        which = f"A {season.word} season" if season.word else f"A season of {season.length / line.step:.4g} steps"
         yield f"{which} may drift in shape, and shrinks to nothing if the data show none."
     for cycle in line.cycles:
         yield f"The data show a cycle with a period near {cycle.length:.4g}, whose shape may drift."

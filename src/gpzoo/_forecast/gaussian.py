@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from gpzoo._core.parameters import Floats
-from gpzoo._core.wording import Option
 from gpzoo._defaults import Suggestion, suggest_for_series
 from gpzoo._diagnostics.residuals import Residuals
 from gpzoo._fit.gp import GP
@@ -21,7 +20,7 @@ from gpzoo._forecast.censored import AtLeastZero
 from gpzoo._forecast.columns import COMPONENT
 from gpzoo._forecast.innovations import driven_by, fingerprint, future_errors
 from gpzoo._forecast.panel import OneSeries
-from gpzoo._forecast.recipe import Recipe, Result, limits_of
+from gpzoo._forecast.recipe import STOPS_AT_ZERO, Recipe, Result, limits_of
 from gpzoo._forecast.rows import Rows, choose_rows
 from gpzoo._posterior.prediction import Prediction
 from gpzoo._structural.shocks import Shock
@@ -76,14 +75,12 @@ def gaussian_forecast(series: OneSeries, recipe: Recipe) -> Result:
     prediction, notes = predict_series(fit, rows.ahead, stops_at_zero), list(rows.notes)
     columns, paths, (lower, upper, _) = dict[str, Floats](), None, limits_of(series.y.to_numpy(), recipe)
     if recipe.needs_paths or upper < np.inf or (lower > -np.inf and not stops_at_zero):
-        paths = np.clip(_paths(fit, rows, recipe), lower, upper)
+        paths = np.clip(_paths(fit, prediction, rows, recipe), lower, upper)
     else:
         quantiles = prediction.quantile(list(recipe.levels.values()))
         columns = {"mean": prediction.mean, "sd": prediction.sd, **dict(zip(recipe.levels, quantiles, strict=True))}
         if isinstance(prediction, AtLeastZero) and (columns["lower"] == 0).any():
-            notes.append(
-                f"The forecast stops at zero, as the history does. To let it go lower, give {Option('negative', True)}."
-            )
+            notes.append(STOPS_AT_ZERO)
     if recipe.components:
         columns |= {COMPONENT + name: part for name, part in _contributions(fit, rows.ahead).items()}
     if recipe.explains:
@@ -100,10 +97,11 @@ def _draws(fit: Fit) -> int:
     return 128 if len(fit.y) < 1000 else 32
 
 
-def _paths(fit: Fit, rows: Rows, recipe: Recipe) -> Floats:
+def _paths(fit: Fit, prediction: Prediction | AtLeastZero, rows: Rows, recipe: Recipe) -> Floats:
     """Joint draws. For a sum over series they are rearranged to follow the series' leave-one-out errors."""
     seed = recipe.settings.seed
-    paths = fit.predict(rows.ahead, draws=_draws(fit)).sample(recipe.paths, seed + fingerprint(rows.y.to_numpy())).T
+    free = prediction.uncensored if isinstance(prediction, AtLeastZero) else prediction
+    paths = free.sample(recipe.paths, seed + fingerprint(rows.y.to_numpy())).T
     if not recipe.keeps_paths or recipe.paths <= 2 * len(paths):
         return paths
     errors = Residuals(fit._posterior.in_one_piece, seed).z

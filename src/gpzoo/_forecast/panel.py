@@ -260,12 +260,14 @@ def _look_ahead(panel: Panel, horizon: int, freq: Any) -> None:
     ahead = ahead.iloc[np.add.outer(panel.group_of * horizon, range(horizon)).ravel()].reset_index(drop=True)
     panel.ahead = ahead.assign(**{_SERIES: np.arange(len(panel)).repeat(horizon)})
     panel.notes += notes
+    if not panel.sums:
+        return
     ends = seen.groupby(rows[_SERIES]).transform("max")
-    if panel.sums and ends.isna().any():
+    if ends.isna().any():
         raise InputError(
             f"There is no value in {panel.name(rows[_SERIES][ends.isna().idxmax()])}, so no sum can hold it. Drop it."
         )
-    if panel.sums and (early := rows[_SERIES][ends < last].nunique()):
+    if early := rows[_SERIES][ends < last].nunique():
         panel.notes.append(
             f"In a sum, {early:,} series end before the others, and are taken to go on. Drop any that have stopped."
         )

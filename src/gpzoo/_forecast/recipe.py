@@ -8,11 +8,14 @@ import pandas as pd
 
 from gpzoo._core.errors import InputError
 from gpzoo._core.parameters import Floats
+from gpzoo._core.wording import Option
 from gpzoo._defaults import Suggestion
 from gpzoo._fit.gp import GP
 from gpzoo._fit.settings import Settings
 from gpzoo._forecast.holidays import Holidays
 from gpzoo._structural.pooling import PanelPrior
+
+STOPS_AT_ZERO = f"The forecast stops at zero, as the history does. To let it go lower, give {Option('negative', True)}."
 
 
 @dataclass(frozen=True)

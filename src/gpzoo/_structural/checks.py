@@ -17,12 +17,10 @@ def misfits(errors: Floats, surprise: Floats) -> list[str]:
     """Return a message for each misfit, given the errors and each row's chance of being a shock."""
     found, count = [], len(errors)
     lags = min(count // 3, _MOST_LAGS)
-    correlations = np.correlate(np.r_[errors, np.zeros(lags)], errors, "valid")[1:] / max(
-        float(errors @ errors), count / 2
-    )  # Tiny errors do no harm.
-    if lags and np.abs(correlations).max() > max(
-        _LEAST_CORRELATION, -special.ndtri(_FALSE_ALARMS / lags / 2) / count**0.5
-    ):
+    squares = max(float(errors @ errors), count / 2)  # Tiny errors do no harm.
+    correlations = np.correlate(np.r_[errors, np.zeros(lags)], errors, "valid")[1:] / squares
+    by_chance = -special.ndtri(_FALSE_ALARMS / max(lags, 1) / 2) / count**0.5
+    if lags and np.abs(correlations).max() > max(_LEAST_CORRELATION, by_chance):
         lag = int(np.abs(correlations).argmax()) + 1
         found.append(
             f"Its errors are correlated at a lag of {lag} rows. If there is a season of that length, give "

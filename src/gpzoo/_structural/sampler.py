@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from gpzoo._core.parameters import Floats
+from gpzoo._inference.samplers.proposal import effective_size
 
 RowDensities = Callable[[Floats], Floats]
 """From draws as rows to the log density of each observation under each, given the earlier observations."""
@@ -111,7 +112,7 @@ def sample(densities: RowDensities, hint: Floats, rng: np.random.Generator, enou
         mixture = np.r_[np.logaddexp(mixture, proposal.log_density(z)), at_new]
         z, target = np.r_[z, new], np.r_[target, _heights(densities, new)]
         log_weights = target - mixture
-        effective = float(1 / (special.softmax(log_weights) ** 2).sum())
+        effective = effective_size(log_weights)
         if effective >= enough and len(proposals) > 1:
             return Draws(z, special.softmax(log_weights), effective)
         if target.max() > mode.height + 1:  # The search had stopped short, or on a lower peak.

@@ -71,12 +71,12 @@ def without_effects(w: Floats, effects: Sequence[Effects]) -> Floats:
     )
 
 
-def series_model(y: Floats, scale: Scale, line: Timeline, time: Floats, effects: Sequence[Effects]) -> SeriesModel:
-    """Return the model of y. `time` holds its times and then those ahead, in the units of `line`."""
-    steps, step = line.in_steps(time)
-    periods = [in_steps(season.length, step) for season in line.seasons]
-    w = scale.forward(y, 0.5)
-    own = without_effects(w, effects)
+def series_model(
+    y: Floats, own: Floats, scale: Scale, line: Timeline, time: Floats, effects: Sequence[Effects]
+) -> SeriesModel:
+    """Return the model of y, given y on the working scale without its effects, and its times and then those ahead."""
+    steps, w = line.in_steps(time), scale.forward(y, 0.5)
+    periods = [in_steps(season.length, line.step) for season in line.seasons]
     sizes = _sizes(
         own,
         (y <= scale.lower) & (scale.zeros(y) > 0),
@@ -92,7 +92,7 @@ def series_model(y: Floats, scale: Scale, line: Timeline, time: Floats, effects:
         terms += _season(name, period, periods, steps, sizes)
     terms += _peaks(seasons, steps, own, sizes)
     for cycle in line.cycles:
-        name, period = "swing" if periods else "season", cycle.length / step
+        name, period = "swing" if periods else "season", cycle.length / line.step
         memory = Prior(4 * sizes.span if cycle.keeps_phase else 3 * period, 1.2)
         size = Prior(sizes.spread / 2, 1.5)
         terms.append(wave(name, name, steps, period, harmonics_of(period, _MOST_FOR_A_CYCLE), size, memory))
