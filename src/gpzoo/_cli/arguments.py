@@ -87,7 +87,11 @@ def _add_data_and_model(parser: argparse.ArgumentParser) -> None:
     )
     add("--seed", type=_at_least(0), metavar="N", help="default: 0")
     add("--restarts", type=_at_least(1), metavar="N", help="starting points for the optimiser")
-    add("--sampler", choices=["auto", "nuts", "population", "emulator"], help="for full Bayes (default: auto)")
+    add(
+        "--sampler",
+        choices=["auto", "nuts", "population", "emulator", "particles"],
+        help="for full Bayes (default: auto)",
+    )
     add("--chains", type=_at_least(1), metavar="N", help="default: 4")
     add("--draws", type=_at_least(1), metavar="N", help="draws in each chain")
     add("--warmup", type=_at_least(1), metavar="N", help="warm-up steps in each chain")

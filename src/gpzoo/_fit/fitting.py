@@ -67,8 +67,8 @@ def fit(
             records that in `Fit.mended`. By default it does so unless `draws` is given.
         progress: Whether to show progress on standard error. It is off by default.
         sampler: How `hyper="bayes"` draws. "auto", the default, picks by the number of parameters and the cost of one
-            evaluation: "population" where that is small, "emulator" where it is large, and "nuts" for many parameters.
-            All three target the exact posterior.
+            evaluation: "population" where both are small, "emulator" for a few parameters and dear evaluations,
+            "particles" for 8 to 200 parameters, and "nuts" beyond. All four target the exact posterior.
 
     Returns:
         The `Fit`. Each of its `warnings` is also issued as a `FitWarning`.

@@ -69,8 +69,8 @@ class Fit:
         solver_reason: Why that solver was chosen.
         approximate: Whether the solver is an approximation.
         sampled: Whether the fit holds more than one draw.
-        sampler: The sampler that ran: "population", "emulator", "nuts", or "joint" for `latent="mcmc"`. It is None
-            if nothing was sampled.
+        sampler: The sampler that ran: "population", "emulator", "particles", "nuts", or "joint" for `latent="mcmc"`.
+            It is None if nothing was sampled.
         sampler_reason: Why that sampler was chosen.
         backend: What ran the inner loops: "native" machine code, or "jax". It is None in a fit that was saved before
             this was recorded.

@@ -99,6 +99,7 @@ def _request(
         settings.progress,
         warm_start,
         scored_only,
+        settings.mends and not settings.draws and not scored_only,
     )
     kept = setup.start.mean.size if setup.samples_function else 20 * setup.layout.size
     advice = f"Take fewer {Option('draws')} or {Option('chains')}."
@@ -119,8 +120,10 @@ def _runs(
             break
         yield sampler, run._replace(remedy=run.remedy or remedy)
     other = sampler.fallback
+    while other and not other.suits(target.cost):
+        other = other.fallback
     if may_hand_over and other and other.seconds(target.cost) < max(_PATIENCE, 5 * sampler.seconds(target.cost)):
-        yield from _runs(other, target, request, f"the {other.name} sampler took over")
+        yield from _runs(other, target, request, f"the {other.name} sampler took over", may_hand_over)
 
 
 def _failed(checks: Sequence[Check]) -> list[str]:
@@ -146,7 +149,8 @@ def evidence_afterwards(posterior: Posterior, warm_start: WarmStart) -> tuple[fl
     known, draws = warm_start.coordinates(setup, space) or ((), None)
     optimiser, optima = find_optima(setup, space, Settings(), list(known))
     target = Target(optimiser.setup, space, real_modes(optima))
-    sampler = min((one for one in SAMPLERS.values() if one.gives_evidence), key=lambda one: one.seconds(target.cost))
+    weighing = (one for one in SAMPLERS.values() if one.gives_evidence)
+    sampler = min(weighing, key=lambda one: (not one.suits(target.cost), one.seconds(target.cost)))
     request = Request(threads=setup.threads, warm_start=draws)
     for _, run in _runs(sampler, target, request):
         if EFFECTIVE not in _failed(weight_checks(run.log_weights, request.chains)):

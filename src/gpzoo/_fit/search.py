@@ -15,7 +15,7 @@ from gpzoo._fit.settings import Settings
 from gpzoo._inference.adapting import adapted
 from gpzoo._inference.optimise import Optimiser, Optimum
 from gpzoo._inference.periods import search_periods
-from gpzoo._inference.probes import search_locations, search_short_scales, search_swaps
+from gpzoo._inference.probes import search_locations, search_low_noise, search_short_scales, search_swaps
 from gpzoo._inference.setup import Setup
 from gpzoo._inference.target import cost_of
 from gpzoo._model.coordinates import Space
@@ -58,7 +58,7 @@ def find_optima(
 
 def explore(optimiser: Optimiser, optima: list[Optimum]) -> list[Optimum]:
     """Return these optima, with any others at other periods, locations or lengthscales, or with two terms exchanged."""
-    for search in (search_periods, search_locations, search_short_scales, search_swaps):
+    for search in (search_periods, search_locations, search_short_scales, search_swaps, search_low_noise):
         with optimiser.threading():
             ends = search(optimiser, optima)
         optima = optimiser.distinct(ends)

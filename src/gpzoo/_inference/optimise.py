@@ -120,7 +120,7 @@ class Optimiser:
         tolerance, failures = LOOSE if self.is_pooled else TIGHT, 0
         best = min((self.evaluate(v, self.setup.start, tolerance) for v in candidates), key=lambda point: point.value)
         if self.is_pooled and np.isfinite(best.value):
-            return self._quasi_newton(best)
+            return self.quasi_newton(best)
 
         def objective(v: Floats) -> tuple[float, Floats]:
             nonlocal best, failures
@@ -152,7 +152,7 @@ class Optimiser:
         best.failures += failures
         return best
 
-    def _quasi_newton(self, point: Optimum) -> Optimum:
+    def quasi_newton(self, point: Optimum) -> Optimum:
         """The optimum below this point, with BFGS's estimate of its Hessian.
 
         The data say little of most pooled parameters, so the estimate starts from the curvature of a weak prior, which

@@ -24,6 +24,8 @@ _MOST_RUNGS = 12
 _SAMPLED_ROWS = 24
 _PLACES = 128
 _PEAKS = 4
+_QUIETER = 3.0
+"""The logarithm of the factor by which a probe lowers the noise."""
 _WORTH_A_SWAP = 8.0
 """In nats below the best optimum. Each term has yet to adapt to its new scale, and a sampler needs lesser modes too."""
 
@@ -153,3 +155,19 @@ def search_locations(optimiser: Optimiser, optima: list[Optimum]) -> list[Optimu
                 optimiser.descend(starts[i][None], short_steps) for i in peaks[np.argsort(-heights[peaks])][:_PEAKS]
             ]
     return ends
+
+
+def search_low_noise(optimiser: Optimiser, optima: list[Optimum]) -> list[Optimum]:
+    """Return these optima, and for a table's posterior any mode in which the kernel explains most of the noise.
+
+    Rows that are nearly copies of each other make such a mode. It needs one column's relevance far out in the tail of
+    its prior, and the descent goes there only while the noise is held down.
+    """
+    setup = optimiser.setup
+    is_noise = np.array(setup.entry_names()) == "noise"
+    if not (setup.pools_columns and optimiser.space.jacobian_weight and is_noise.any()):
+        return optima
+    start, held = optima[0].v - _QUIETER * is_noise, Optimiser(setup, optimiser.space)
+    held.high = np.where(is_noise, start, held.high)
+    point = held.evaluate(start, setup.start)
+    return optima if point.failures else [*optima, optimiser.descend(held.quasi_newton(point).v[None])]

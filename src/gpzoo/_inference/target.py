@@ -14,13 +14,14 @@ from gpzoo._inference.optimise import Optimum, laplace_mixture
 from gpzoo._inference.problem import LOOSE, TIGHT, Problem, log_prior, potential_and_gradient
 from gpzoo._inference.samplers.base import Cost, Values
 from gpzoo._inference.setup import Setup
-from gpzoo._model.coordinates import Space, draw_theta
-from gpzoo._runtime.compiling import compiled, lowered, scan_first
+from gpzoo._model.coordinates import Layout, Space, draw_theta
+from gpzoo._runtime.compiling import by_rows, compiled, lowered, scan_first
 from gpzoo._runtime.progress import progress_of
 from gpzoo._runtime.threads import in_threads
 
 _MOST_SITES = 2e7
 """The most values, points × rows, for which the sites of Laplace or EP are kept, so that predictions can reuse them."""
+_PRIORS_AT_ONCE = 256
 
 
 class _Forecast(NamedTuple):
@@ -65,6 +66,11 @@ def _values(traced: _Traced, count: Array, batches: Array) -> Any:
         return None, jax.tree.map(lambda part: jnp.asarray(part)[None], one(points[0]))  # Its branches stay branches.
 
     return scan_first(count, batch, None, batches)[1]
+
+
+def _priors(space_and_layout: tuple[Space, Layout], points: Array) -> tuple[Array, Array]:
+    space, layout = space_and_layout
+    return jax.vmap(jax.value_and_grad(lambda v: space.log_prior(layout, v)[1]))(points)
 
 
 def cost_of(setup: Setup) -> Cost:
@@ -117,6 +123,10 @@ class Target:
         self.modes = laplace_mixture(modes)
         self.cost, self.traced = cost_of(setup), _Traced(setup.problem, space, _forecast(setup, modes[0]))
         self._values, self._potential = compiled(_values, self.traced), compiled(potential_and_gradient, setup.problem)
+        self._priors = compiled(_priors, (space, setup.layout))
+
+    def prior(self, v: Floats) -> tuple[Floats, Floats]:
+        return by_rows(self._priors, v, _PRIORS_AT_ONCE)
 
     def prior_draws(self, rng: np.random.Generator, count: int) -> Floats:
         # A draw that rounds to the edge of its support would have an infinite coordinate.
@@ -166,7 +176,8 @@ class Target:
         def some(block: Floats) -> Any:
             prior, inference = self._values(-(-len(block) // shape[1]), np.resize(block, shape))
             found = prior, inference if keeps else inference._replace(sites=Sites(None, None))
-            return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[: len(block)], found)
+            # A view would keep the whole call's output alive, which may be a hundred times as large.
+            return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[: len(block)].copy(), found)
 
         # A short call lets the threads end together, and answers an interrupt.
         size = shape[1] * int(np.clip(0.05 / self.cost.value_seconds / shape[1], 1, shape[0]))

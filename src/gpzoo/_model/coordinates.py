@@ -1,7 +1,7 @@
 """All learned parameters as one flat vector θ, and the unconstrained coordinates v that optimisers and samplers use."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +11,6 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions.transforms import biject_to
 
-from gpzoo._core.blocks import equal_blocks
 from gpzoo._core.computed import Computed
 from gpzoo._core.nodes import Node, traced
 from gpzoo._core.parameters import Floats, Learned, bind, draw, support, typical
@@ -19,7 +18,7 @@ from gpzoo._core.types import AnyArray
 from gpzoo._model.program import Program, standardising
 from gpzoo._native.cholesky import lower_cholesky, solve_lower
 from gpzoo._runtime.code_hashes import program_digest
-from gpzoo._runtime.compiling import compiled
+from gpzoo._runtime.compiling import by_rows, compiled
 from gpzoo.likelihoods import Likelihood
 
 _AT_ONCE = 32
@@ -153,7 +152,7 @@ class Layout(Node):
         This is the non-centred form, which leaves no funnel between a site and the scale of its prior.
         """
         if isinstance(theta, np.ndarray):
-            return _by_rows(compiled(_unnested if inverse else _nested, self), theta)
+            return by_rows(compiled(_unnested if inverse else _nested, self), theta, _AT_ONCE)
         assert self.program
         moved, jacobians = theta, jnp.zeros(self.size)
         for index in self.program.dependent:
@@ -178,21 +177,12 @@ class Layout(Node):
         """
         if isinstance(theta, np.ndarray):
             call = compiled(_untangled, self)
-            return _by_rows(lambda rows: call(rows, inverse), theta)
+            return by_rows(lambda rows: call(rows, inverse), theta, _AT_ONCE)
         # In reverse order R is upper triangular. u then depends on the function, and hardly on how it was whitened.
         root = lower_cholesky(bind(self.weighted, self.values(theta))._weight_precision()[::-1, ::-1])
         place = slice(*self.blocks[self.weighted._weight_slot().index][:2])
         moved = theta[place][::-1] @ jnp.where(inverse, root, solve_lower(root, jnp.eye(len(root))))
         return theta.at[place].set(moved[::-1]), -jnp.log(jnp.diag(root)).sum()
-
-
-def _by_rows(call: Callable[[Floats], tuple[Floats, ...]], theta: Floats) -> tuple[Floats, Floats]:
-    """Apply compiled code to θ with any leading axes, a fixed number of rows at a time."""
-    count = math.prod(theta.shape[:-1])
-    rows = theta.reshape(count, -1) if count else np.zeros((1, theta.shape[-1]))
-    found = zip(*(call(rows[block]) for block in equal_blocks(len(rows), _AT_ONCE)), strict=True)
-    moved, jacobian = (np.concatenate(each)[:count].reshape(theta.shape[:-1] + each[0].shape[1:]) for each in found)
-    return moved, jacobian
 
 
 def _nested(layout: Layout, thetas: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """The boundary between NumPy and compiled code: 64 bits, and one compilation for each structure."""
 
 import functools
+import math
 import threading
 from collections.abc import Callable, Hashable
 from typing import TypeVar
@@ -13,6 +14,8 @@ from jax import Array
 from jax.stages import Lowered, Wrapped
 from jax.tree_util import PyTreeDef
 
+from gpzoo._core.blocks import equal_blocks
+from gpzoo._core.parameters import Floats
 from gpzoo._core.types import PyTree
 from gpzoo._runtime.code_hashes import require_unchanged, with_code_hashes
 from gpzoo._runtime.threads import stop_if_abandoned
@@ -99,6 +102,15 @@ def compiled(function: Callable[..., PyTree], tree: PyTree) -> Callable[..., PyT
         return run(ready, *args)
 
     return call
+
+
+def by_rows(call: Callable[[Floats], tuple[Floats, Floats]], points: Floats, at_once: int) -> tuple[Floats, Floats]:
+    """Apply compiled code with two results to points with any leading axes, a fixed number of rows at a time."""
+    count = math.prod(points.shape[:-1])
+    rows = points.reshape(count, -1) if count else np.zeros((1, points.shape[-1]))
+    found = zip(*(call(rows[block]) for block in equal_blocks(len(rows), at_once)), strict=True)
+    first, second = (np.concatenate(each)[:count].reshape(points.shape[:-1] + each[0].shape[1:]) for each in found)
+    return first, second
 
 
 def lowered(function: Callable[..., PyTree], tree: PyTree, *args: PyTree) -> Lowered:

@@ -7,9 +7,10 @@ from gpzoo._inference.samplers.base import Cost, Sampler
 from gpzoo._inference.samplers.emulator import Emulator
 from gpzoo._inference.samplers.joint import Joint
 from gpzoo._inference.samplers.nuts import Nuts
+from gpzoo._inference.samplers.particles import Particles
 from gpzoo._inference.samplers.population import Population
 
-SAMPLERS = {sampler.name: sampler for sampler in (Population(), Emulator(), Nuts())}
+SAMPLERS = {sampler.name: sampler for sampler in (Population(), Emulator(), Particles(), Nuts())}
 """Those for the hyperparameters alone, with the function integrated out."""
 
 
@@ -33,7 +34,7 @@ def choose_sampler(asked: str, latent: str, tuned: bool, cost: Cost) -> tuple[Sa
     if asked != "auto":
         return SAMPLERS[asked], "asked for"
     suited = [sampler for sampler in SAMPLERS.values() if sampler.warms_up or not tuned]
-    best = min(suited, key=lambda sampler: (cost.parameters > sampler.most_parameters, sampler.seconds(cost)))
+    best = min(suited, key=lambda sampler: (not sampler.suits(cost), sampler.seconds(cost)))
     if tuned:
         return best, "warmup or target_accept was given, and this sampler has a warm-up"
     milliseconds = float(f"{1e3 * cost.value_seconds:.1g}")

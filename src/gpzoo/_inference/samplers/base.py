@@ -28,6 +28,14 @@ class Values(NamedTuple):
     """Whatever else was found at each point, which a sampler passes on with its draws."""
 
 
+class Design(NamedTuple):
+    """Points, as rows, with a log density and its gradient at each. A surrogate learns from them."""
+
+    v: Floats
+    values: Floats
+    gradients: Floats
+
+
 class Cost(NamedTuple):
     """What choosing a sampler rests on. The times are for one core, and are reckoned from sizes, not measured."""
 
@@ -51,6 +59,9 @@ class Density(Protocol):
     def gradients(self, v: Floats) -> tuple[Floats, Floats]:
         """Return the log posterior and its gradient."""
 
+    def prior(self, v: Floats) -> tuple[Floats, Floats]:
+        """Return the log prior and its gradient, which cost next to nothing."""
+
     def prior_draws(self, rng: np.random.Generator, count: int) -> Floats: ...
 
 
@@ -66,6 +77,8 @@ class Request(NamedTuple):
     """Draws from a similar posterior. They may shape a start or a proposal, and never the target."""
     scored_only: bool = False
     """Whether the fit is scored and then dropped, so that its draws need be no better than the checks require."""
+    is_thrifty: bool = False
+    """Whether its length was left open and it may run again, so that a first run may try fewer points than draws."""
 
 
 class Run(NamedTuple):
@@ -88,12 +101,16 @@ class Sampler(ABC):
     """Whether it takes `warmup` and `target_accept`."""
     gives_evidence: ClassVar[bool] = False
     """Whether its runs have `log_weights`."""
+    least_parameters: ClassVar[int] = 0
     most_parameters: ClassVar[float] = np.inf
-    """Beyond this it would probably fail its checks, and is used only on request."""
+    """Outside these bounds another sampler is surer to pass its checks, and this one is used only on request."""
     scoring_draws: ClassVar[int] = 500
     """The draws for each chain with which it passes its checks most cheaply."""
     fallback: ClassVar["Sampler | None"] = None
     """The sampler that may take over if all of this one's runs fail."""
+
+    def suits(self, cost: Cost) -> bool:
+        return self.least_parameters <= cost.parameters <= self.most_parameters
 
     @abstractmethod
     def seconds(self, cost: Cost) -> float:

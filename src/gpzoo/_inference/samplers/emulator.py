@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpzoo._core.parameters import Floats
-from gpzoo._inference.samplers.base import Cost, Density, Request
-from gpzoo._inference.samplers.independence import Independence, Proposal, tries_for
-from gpzoo._inference.samplers.interpolant import Design, Interpolant, interpolate
+from gpzoo._inference.samplers.base import Cost, Density, Design, Request
+from gpzoo._inference.samplers.independence import Independence, Proposal, least_tries, tries_for
+from gpzoo._inference.samplers.interpolant import Interpolant, interpolate
 from gpzoo._inference.samplers.population import Learnt, Pool, learn_from
 from gpzoo._inference.samplers.proposal import Mixture, around, log_sum, normalised
 
@@ -22,6 +22,7 @@ _MOST_UNKNOWNS = 4400
 _MOST_ROUNDS = 10
 _CLOSE_ENOUGH = 0.35
 """The interpolant's error in nats, at points that it has not seen, below which the design stops growing."""
+_NEARLY_EXACT = 0.5
 _DEFENSIVE = 0.06
 """The share of the proposals that ignore the interpolant, in case it has missed a part of the posterior."""
 
@@ -29,13 +30,13 @@ _DEFENSIVE = 0.06
 class Emulator(Independence):
     name = "emulator"
     description = "learns the posterior's shape and so needs about one evaluation a draw"
-    most_parameters = 40
+    most_parameters = 20
     scoring_draws = 250
 
     def seconds(self, cost: Cost) -> float:
         size = cost.parameters
-        learning = 4.0 + 0.3 * size + 30 * size * cost.gradient_seconds
-        return learning + 2000 * (1 + (size / 15) ** 3) * cost.value_seconds
+        learning = 4.0 + 0.3 * size + 45 * size * cost.gradient_seconds
+        return learning + 1500 * (1 + (size / 10) ** 3) * cost.value_seconds
 
     def learn(self, density: Density, modes: Mixture, request: Request, rng: np.random.Generator) -> Proposal:
         start = modes.levelled() if request.warm_start is None else around(request.warm_start, modes, rng)
@@ -43,7 +44,7 @@ class Emulator(Independence):
         design = Design(v, *density.gradients(v))
         interpolant = interpolate(design, modes, modes.roots[0])
         first = _Emulation(density, design, interpolant, learn_from(start, interpolant.log_density, modes, rng), rng)
-        return first.refined(_MOST_UNKNOWNS).proposal()
+        return first.refined(_MOST_UNKNOWNS).proposal(least_tries(density, request))
 
 
 def _round_size(density: Density) -> int:
@@ -83,9 +84,9 @@ class _Emulation(NamedTuple):
             now = now.grown(pool.v[np.argsort(-pool.log_weights(flatter=0.55) - now.rng.gumbel(size=len(pool.v)))])
         return now
 
-    def proposal(self, least_tries: int = 1) -> Proposal:
+    def proposal(self, least: float) -> Proposal:
         # The error was measured further out than most proposals lie, and before the last round.
-        tries = max(least_tries, int(np.clip(np.ceil(self.error**2 / 0.8), 1, 4)))
+        tries = max(least, min(np.ceil(self.error**2 / 0.8), 4) if self.error > _NEARLY_EXACT else 0)
 
         def corrected(heaviest: Floats) -> Proposal:
             grown = self.grown(heaviest)

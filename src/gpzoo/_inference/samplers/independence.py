@@ -14,7 +14,7 @@ does not lose a region that was hard to cover.
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -29,13 +29,17 @@ _SPARE = 8
 """Each chain gets proposals for this many more draws than it takes, so that even a very short one has a choice."""
 _UNEVEN = 0.25
 """With a smaller effective share of the proposals, a better proposal gains more than longer chains do."""
+_MOST_FOR_PROFILES = 20
+"""With more parameters their profiles would cost more gradients than all the rest of the learning."""
+_DEAR = 3e-3
+"""The seconds for one value beyond which a saving of a thousand is worth some effective draws."""
 
 
 class Proposal(NamedTuple):
     draw: Callable[[int], tuple[Floats, Floats]]
     """From a count to that many independent points, and the log density that each one's weight divides by."""
-    tries: int
-    """The points to propose for each draw that is kept."""
+    tries: float
+    """The points to propose for each draw that is kept. It is below 1 where they are dear and nearly all effective."""
     corrected: "Callable[[Floats], Proposal] | None" = None
     """From the points proposed so far, the heaviest first, to a proposal that covers them better."""
 
@@ -52,7 +56,7 @@ class Independence(Sampler):
     """A subclass gives one way of learning the proposal."""
 
     gives_evidence = True
-    fallback = Nuts()
+    fallback: ClassVar[Sampler | None] = Nuts()
 
     @abstractmethod
     def learn(self, density: Density, modes: Mixture, request: Request, rng: np.random.Generator) -> Proposal:
@@ -60,14 +64,15 @@ class Independence(Sampler):
 
     def runs(self, density: Density, request: Request) -> Iterator[Run]:
         rng = np.random.default_rng([request.seed, 2])
-        yield from runs_from(self.learn(density, with_arms(density), request, rng), density, request, rng)
+        modes = with_arms(density) if density.cost.parameters <= _MOST_FOR_PROFILES else density.modes
+        yield from runs_from(self.learn(density, modes, request, rng), density, request, rng)
 
 
 def runs_from(proposal: Proposal, density: Density, request: Request, rng: np.random.Generator) -> Iterator[Run]:
     """Yield the chains through draws from a proposal, and then longer ones, or those from a corrected proposal."""
 
     def weighed(draws: int) -> _Weighed:
-        v, log_proposal = proposal.draw(request.chains * draws * proposal.tries)
+        v, log_proposal = proposal.draw(request.chains * math.ceil(draws * proposal.tries))
         values = density.values(v, careful=True)
         return _Weighed(v, values, values.log_posterior - log_proposal)
 
@@ -109,6 +114,11 @@ def _chains_through(points: _Weighed, chains: int, length: int, rng: np.random.G
 def tries_for(efficiency: float, variance: float, most: int) -> int:
     """Return how many proposals of this efficiency have a mean weight of this relative variance."""
     return int(np.clip(math.ceil((1 / max(efficiency, 1e-9) - 1) / variance), 1, most))
+
+
+def least_tries(density: Density, request: Request) -> float:
+    """Return the points for each draw that a very good proposal starts with. Half as many can pass every check."""
+    return 0.5 if request.is_thrifty and density.cost.value_seconds > _DEAR else 1.0
 
 
 def log_evidence(log_weights: Floats) -> tuple[float, float]:

@@ -12,20 +12,13 @@ import scipy.linalg
 from scipy.spatial.distance import cdist
 
 from gpzoo._core.parameters import Floats
+from gpzoo._inference.samplers.base import Design
 from gpzoo._inference.samplers.proposal import Mixture, log_sum
 
 _LENGTHSCALE = 3.0
 """As a multiple of the distance of a typical posterior draw from the centre."""
 _BLOCK = 256
 """The points evaluated together, so that their distances stay in the processor's cache."""
-
-
-class Design(NamedTuple):
-    """Points, as rows, with the log posterior and its gradient at each."""
-
-    v: Floats
-    values: Floats
-    gradients: Floats
 
 
 def _laplace(modes: Mixture, v: Floats) -> tuple[Floats, Floats]:

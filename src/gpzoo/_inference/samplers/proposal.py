@@ -67,6 +67,14 @@ class Mixture(NamedTuple):
     def log_density(self, v: Floats) -> Floats:
         return log_sum(self._log_parts(v))
 
+    def with_gradient(self, v: Floats) -> tuple[Floats, Floats]:
+        """The log density and its gradient."""
+        logs, offsets = self._log_parts(v), v - self.centres[:, None]
+        pulls = offsets @ np.linalg.inv(self.roots @ self.roots.mT)
+        total = log_sum(logs)
+        weights = np.exp(logs - total) * (DEGREES + v.shape[1]) / (DEGREES + np.einsum("kij,kij->ki", offsets, pulls))
+        return total, -np.einsum("ki,kij->ij", weights, pulls)
+
     def likeliest(self, v: Floats) -> Indices:
         """The part that each row most probably came from."""
         return np.asarray(self._log_parts(v).argmax(0))
