@@ -199,6 +199,8 @@ def _scored(fit: Fit, shipped: Prediction | AtLeastZero, y: pd.Series, jointly: 
     if is_censored:
         possible = possible & (y.to_numpy() >= 0)
     stand_in = classes[0] if len(classes) else 1  # `Prediction` refuses a value that is not possible.
+    if jointly:
+        prediction._keep_joint()
     log_density = np.where(possible, shipped.log_density(y.where(possible, stand_in)), -np.inf)
     if len(classes):
         base_rates = np.bincount(classes.get_indexer(fit.y), minlength=len(classes)) / len(fit.y)
@@ -211,7 +213,6 @@ def _scored(fit: Fit, shipped: Prediction | AtLeastZero, y: pd.Series, jointly: 
     record: Record = {"points": _checked(points), "warnings": []}
     # Censoring leaves the joint density of positive values as it is. At zero it would take a multivariate integral.
     if jointly and not (is_censored and (y == 0).any()):
-        prediction._keep_joint()
         record["joint_log_density"] = float(prediction.joint_log_density(y)) if possible.all() else -np.inf
     if not possible.all():
         record["impossible"] = [label(value) for value in y[~possible]]

@@ -33,6 +33,8 @@ The kernel may be a component of the fitted one, or a `Slope`, whose new rows ha
 rows. Every covariance that involves a new row must come from that kernel.
 """
 Moments: TypeAlias = Callable[[], tuple[Array, Array]]
+Ahead: TypeAlias = Callable[[Array], tuple[Array, Moments]]
+"""From new rows to whether a way of forecasting serves them all, and a function that takes that way."""
 Saved: TypeAlias = Mapping[str, AnyArray]
 """The arrays that rebuild a solver, by name."""
 
@@ -159,19 +161,19 @@ class Covariance:
 
         return predict
 
-    def _with_forecasts(self, anywhere: Predictor, ahead: Callable[[Array], tuple[Array, Moments]]) -> Predictor:
+    def _with_forecasts(self, anywhere: Predictor, ahead: Ahead, jointly: Ahead | None = None) -> Predictor:
         """A predictor that takes a quicker way to the whole function's means and variances beyond the last row.
 
-        From the new rows, `ahead` gives whether that way serves them all, and a function that takes it.
+        `jointly` is such a way to the means and the covariance, if there is one.
         """
 
         def predict(kernel: Kernel, new: Array, joint: bool) -> tuple[Array, Array]:
-            spans = all(part._features_span_new_rows for part in self.kernel._walk())
-            if joint or not spans or kernel._slope_columns() is not None:
+            way, spans = jointly if joint else ahead, all(p._features_span_new_rows for p in self.kernel._walk())
+            if way is None or not spans or kernel._slope_columns() is not None:
                 return anywhere(kernel, new, joint)
-            serves, moments = ahead(new)
+            serves, moments = way(new)
             is_whole = jnp.allclose(kernel._diagonal(new), self.kernel._diagonal(new), rtol=1e-15, atol=0)
-            found: tuple[Array, Array] = jax.lax.cond(serves & is_whole, moments, lambda: anywhere(kernel, new, False))
+            found: tuple[Array, Array] = jax.lax.cond(serves & is_whole, moments, lambda: anywhere(kernel, new, joint))
             return found
 
         return predict

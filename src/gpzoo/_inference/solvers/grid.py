@@ -34,6 +34,7 @@ from gpzoo._inference.solvers.base import (
     constant,
     gaussian,
     guarded,
+    inner,
     with_gradient,
 )
 from gpzoo._inference.solvers.features import feature_count, own_features
@@ -45,6 +46,8 @@ from gpzoo.kernels._base import has_white
 _ROUNDING = 10 * np.finfo(float).eps
 _MOST_FOR_FORECASTS = 512
 """With more gaps and features than this, a convolution for each costs more than solving for each new point."""
+_MOST_TO_PREDICT_DENSELY = 192
+"""Up to this many rows, Cholesky's factorisation predicts sooner than FFTs do, and compiles far sooner."""
 _MOST_FOR_FALLBACK = 2048
 """Up to this many cells and without features, an evaluation that loses accuracy is redone densely. Else it is NaN."""
 
@@ -86,6 +89,8 @@ class Grid(Solver):
     step: float = traced()
     size: int
     """The length of the arrays: at least m, and shared by grids of nearly the same length."""
+    is_short: bool
+    """Whether predictions are made as the dense solver makes them."""
     featured: tuple[int, ...] = ()
     """Which of the kernel's summands are not stationary on that column, and enter by their features."""
 
@@ -131,8 +136,9 @@ class Grid(Solver):
         rank = slots + features
         # Each feature takes several transforms, and then a value needs most of what a gradient does.
         transforms = bool(features) * (4e-5 + size * (1e-7 + features * (2e-8 + 1e-10 * rank)))
+        gaps, is_short = np.pad(gaps, (0, slots - u), constant_values=size), len(cells) <= _MOST_TO_PREDICT_DENSELY
         return Plan(
-            cls(positions[0], cells, np.pad(gaps, (0, slots - u), constant_values=size), m, step, size, featured),
+            cls(positions[0], cells, gaps, m, step, size, is_short, featured),
             request.rows(length),
             f"a stationary kernel on a regular grid of {m} cells with {u} gaps{remark}",
             memory=8.0 * size * (4 * slots + 16 * features + 100),
@@ -232,24 +238,29 @@ class _Inverse(Factor):
         """A bound on K's condition number."""
         return (self.spectrum.max() + (self.features**2).sum()) / self.noise
 
-    def forecast(self, by_lag: Array, alpha: Array, cells: Array, features: Array) -> tuple[Array, Array]:
-        """The function's mean and variance at these cells beyond the last, where it has these features.
+    def forecast(self, by_lag: Array, alpha: Array, cells: Array, features: Array, joint: bool) -> tuple[Array, Array]:
+        """The function's mean, and its variance or covariance, at these later cells, where it has these features.
 
         Every product with the covariances of a later cell is an entry of one convolution. From one cell to the next, a
         full grid's error variance grows by (a² − b²)/P₀₀, where a and b are such products with P's last and first
-        columns. That follows from the Gohberg–Semencul formula.
+        columns. That follows from the Gohberg–Semencul formula. Covariances grow likewise along each diagonal.
         """
         grid, index = self.grid, jnp.arange(2 * self.grid.size)
         alpha, last = grid.spread(alpha), jnp.take(self.first, grid.m - 1 - index[: grid.size], mode="clip")
         rows = jnp.vstack([jnp.where(index[: grid.size] < grid.m, last, 0.0), self.first, alpha, self.low_rank])
         products = jnp.fft.irfft(grid.fft(rows) * grid.fft(by_lag))
         a, b = jnp.where(index == grid.m, 1.0, jnp.roll(products[0], 1)), products[1]
-        errors = jnp.cumsum(jnp.where(index >= grid.m, a**2 - b**2, 0.0))[cells] / self.first[0]
+        if joint:
+            earlier = cells - index[:, None]
+            a, b = (jnp.where(earlier >= grid.m, part[earlier], 0.0) for part in (a, b))
+            errors = (a.T @ a - b.T @ b) / self.first[0] - self.noise * (cells[:, None] == cells)
+        else:
+            errors = jnp.cumsum(jnp.where(index >= grid.m, a**2 - b**2, 0.0))[cells] / self.first[0] - self.noise
         gaps, through_features = jnp.split(products[3:, cells], [len(grid.gaps)])
         if len(features):
             through_features -= self.root @ features
-        variance = errors - self.noise + (gaps**2).sum(0) + (through_features**2).sum(0)
-        return products[2, cells] + (self.features @ alpha) @ features, variance
+        spread = errors + inner(gaps, gaps, joint) + inner(through_features, through_features, joint)
+        return products[2, cells] + (self.features @ alpha) @ features, spread
 
     def density_parts(self, y: Array) -> tuple[Array, Array, Array]:
         """α = K⁻¹y, αᵀKα, and the derivative in each entry of T's first column.
@@ -308,21 +319,26 @@ class _GridCovariance(Covariance):
         return alpha, r - (factor.noise - self.nugget) * alpha
 
     def _predictor(self, r: Array, d: Array) -> Predictor:
+        if self.grid.is_short:
+            return dense.DenseCovariance(self.kernel, self.x, 0.0, False)._predictor(r, d)
         grid, inverse = self.grid, self._factor(d)
         alpha = inverse.solve(r)
 
         def cells_of(x: Array) -> Array:
             return jnp.asarray((x[:, grid.position] - self.x[0, grid.position]) / grid.step + grid.cells[0])
 
-        def ahead(new: Array) -> tuple[Array, Moments]:
+        def ahead(new: Array, joint: bool = False) -> tuple[Array, Moments]:
             places = cells_of(jnp.vstack([self.x, new]))
             cells = places[len(r) :].round().astype(int)
             serves = (jnp.abs(places - places.round()).max() < 1e-10) & (grid.m <= cells).all()
             serves &= (cells < 2 * grid.size - 1).all() & (inverse.condition() <= 1e8)
-            return serves, lambda: inverse.forecast(self._by_lag(2 * grid.size), alpha, cells, self._features(new))
+            by_lag, features = self._by_lag(2 * grid.size), self._features(new)
+            return serves, lambda: inverse.forecast(by_lag, alpha, cells, features, joint)
 
         anywhere = self._through_cross_covariances(inverse, alpha)
-        return self._with_forecasts(anywhere, ahead) if len(inverse.low_rank) <= _MOST_FOR_FORECASTS else anywhere
+        if len(inverse.low_rank) > _MOST_FOR_FORECASTS:
+            return anywhere
+        return self._with_forecasts(anywhere, ahead, functools.partial(ahead, joint=True))
 
     def _halves(self, factor: PyTree, cross: Array) -> tuple[Array, Array]:
         # With v ≈ K⁻¹k, the form 2kᵀv − vᵀKv is wrong only to second order in v's error.
