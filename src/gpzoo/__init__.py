@@ -5,11 +5,11 @@ Declare a model with `GP`, from `kernels` and `likelihoods`, or let `suggest` ch
 """
 
 # Names are imported on first use, so that `gpzoo --help` does not wait for JAX.
-import importlib
 from typing import TYPE_CHECKING
 
 from gpzoo._core.errors import FitWarning, InputError, InputNote
 from gpzoo._core.version import VERSION
+from gpzoo._runtime.process import load_module as _load_module
 
 if TYPE_CHECKING:
     from gpzoo import bases, kernels, likelihoods, machines, means, plots, zoo
@@ -124,9 +124,9 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         if name in _HOMES:
-            return getattr(importlib.import_module(f"gpzoo.{_HOMES[name]}"), name)
+            return getattr(_load_module(f"gpzoo.{_HOMES[name]}"), name)
         if name in __all__:
-            return importlib.import_module(f"gpzoo.{name}")
+            return _load_module(f"gpzoo.{name}")
         raise AttributeError(f"module 'gpzoo' has no attribute {name!r}")
 
     def __dir__():

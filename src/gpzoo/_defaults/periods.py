@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, signal
+from scipy import optimize
 
 from gpzoo._core.parameters import Floats
 
@@ -155,13 +155,19 @@ def _loose_cycle(series: Series) -> list[Period]:
     """A cycle that loses its phase, as the sunspots' does: the autocorrelation falls well below zero and recovers."""
     cells, step = _cells(series)
     values = np.bincount(cells, series.residual([]))
-    correlation = signal.correlate(values, values)[len(values) - 1 :][: len(values) // 8 + 2] / (values @ values)
-    for lag in signal.find_peaks(correlation)[0][:1]:
+    power = np.abs(np.fft.rfft(values, 2 * len(values))) ** 2
+    correlation = np.fft.irfft(power)[: len(values) // 8 + 2] / (values @ values)
+    for lag in _summits(correlation)[:1]:
         if lag > 2 and correlation[:lag].min() < -0.3 and correlation[lag] > max(0.45, 3.5 / np.sqrt(len(series.y))):
             before, peak, after = correlation[lag - 1 : lag + 2]
             vertex = lag + (after - before) / (2 * (2 * peak - before - after))
             return [Period(float(vertex * step), False, 1, keeps_phase=False)]
     return []
+
+
+def _summits(heights: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The places of the local maxima. Importing scipy.signal for this would add a tenth to a first forecast."""
+    return 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
 
 
 def _cells(series: Series) -> tuple[NDArray[np.intp], float]:
@@ -183,7 +189,7 @@ def _peaks(series: Series) -> list[float]:
     periods: list[float] = []
     for lags in (0, _LAGS):
         power = np.abs(np.fft.rfft(np.bincount(cells[lags:], series.residual([], lags)), size))
-        peaks = signal.find_peaks(power)[0]
+        peaks = _summits(power)
         peaks = peaks[(frequency[peaks] > 2.8 / span) & (frequency[peaks] < 1 / (2.2 * step))]
         periods += [float(1 / frequency[peak]) for peak in peaks[np.argsort(-power[peaks])[:2]]]
     return periods

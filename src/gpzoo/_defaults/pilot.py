@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.spatial.distance import cdist
 
 from gpzoo._core.parameters import Floats
@@ -66,7 +65,8 @@ def columns_in_logs(x: pd.DataFrame, y: Floats, counts: Floats | None = None) ->
         fitted = np.minimum(design @ slopes, y.max() + 1)
     noise = weights @ (working - design @ slopes) ** 2 / max(len(rows) - design.shape[1], len(rows) / 4)
     squares = slopes**2 / np.diag(inverse) / max(noise, 1e-300)  # What each column adds to all the others, as t².
-    is_evener = np.abs(stats.skew(logs)) + 0.5 < np.abs(stats.skew(plain[rows][:, open_]))
+    logged_skew, plain_skew = (np.abs((_standardised(part) ** 3).mean(0)) for part in (logs, plain[rows][:, open_]))
+    is_evener = logged_skew + 0.5 < plain_skew
     gains = squares[x.shape[1] : -1] - squares[open_] + np.where(is_evener, 4, -4)
     return [str(x.columns[i]) for i, gain in zip(open_, gains, strict=True) if gain > 0]
 

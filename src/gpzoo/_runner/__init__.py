@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpzoo._runtime.process import dedicated, import_for_good
+from gpzoo._runtime.process import dedicated, load_module
 from gpzoo._study.store import Store
 from gpzoo._tasks import open_pool
 
@@ -70,7 +70,7 @@ def run(
         if may_have_work:
             pool.start_early()  # Beside the parent's imports.
         if dedicated.is_set():
-            import_for_good("gpzoo._runner.study")
+            load_module("gpzoo._runner.study")
             from gpzoo._runtime.cache import keep_compiled
 
             keep_compiled()

@@ -7,19 +7,19 @@ import os
 import platform
 import sys
 import threading
+from types import ModuleType
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8  # glibc's malloc.h
 
 dedicated = threading.Event()
 
 
-def import_for_good(name: str) -> None:
-    """Import a module with the garbage collector off, and exempt everything that exists by then from collection.
+def load_module(name: str) -> ModuleType:
+    """Import a module. In a dedicated process, all that exists by then is hidden from the garbage collector.
 
-    The libraries' objects live until the process ends, and scanning them costs a second at import and another at
-    exit. This affects the whole process, so it is only for one that is dedicated to gpzoo.
+    The libraries' objects live until the process ends, and scanning them costs a second at import and again at exit.
     """
-    if name not in sys.modules:
+    if dedicated.is_set() and name not in sys.modules:
         was_on = gc.isenabled()
         gc.disable()
         try:
@@ -28,13 +28,14 @@ def import_for_good(name: str) -> None:
         finally:
             if was_on:
                 gc.enable()
+    return importlib.import_module(name)
 
 
 def dedicate_process() -> None:
     """Tune this whole process for gpzoo, as the `gpzoo` command does for its own.
 
-    The C allocator then reuses large blocks, which can halve the time of a fit to a very long series. `run` keeps
-    compiled code on disk, and hides the imported libraries from the garbage collector. These settings outlast any one
+    The C allocator then reuses large blocks, which can halve the time of a fit to a very long series. The imported
+    libraries are hidden from the garbage collector, and `run` keeps compiled code on disk. These settings outlast any one
     fit, so gpzoo makes them only when asked. Call this once, at the start of a script that does nothing else.
 
     Example:

@@ -49,7 +49,7 @@ class Copies:
             kept, found = np.flatnonzero(first == places), places.copy()
             x, y = table.iloc[rows[kept]], self._y.iloc[rows[kept]]
             if discrete is None:
-                from gpzoo._defaults import is_discrete  # Other studies need not wait for scipy.signal.
+                from gpzoo._defaults import is_discrete  # Other studies need not wait for the default models.
 
                 discrete = is_discrete(y)
             found[kept] = kept[originals(x, y, discrete)]

@@ -206,7 +206,7 @@ def _problem(listed: ModelEntry, data: Data, standardize: bool, draws: int, fold
     elif data.series:
         return _series_problem(listed, data, fold)
     else:
-        from gpzoo._defaults import suggest  # Other studies need not wait for scipy.signal.
+        from gpzoo._defaults import suggest  # Other studies need not wait for the default models.
 
         found = suggest(*_rows(inputs, data.y, train), listed.transform, **data.roles, fill_missing=data.fills or None)
         model, log_model = found.model, found.log_model

@@ -13,7 +13,7 @@ import loky
 import psutil
 from tqdm import tqdm
 
-from gpzoo._runtime.process import dedicate_process, dedicated, import_for_good
+from gpzoo._runtime.process import dedicate_process, dedicated, load_module
 from gpzoo._tasks.pool import Pending, Pool, Result
 from gpzoo._tasks.remote import SHARE_THE_GPU, sealed, unsealed
 
@@ -37,7 +37,7 @@ def _start_worker(parent: int, preload: str) -> None:
     # tqdm's own lock is a named semaphore, which a worker that is ended would leak.
     tqdm.set_lock(threading.RLock())
     dedicate_process()
-    import_for_good(preload)
+    load_module(preload)
     from gpzoo._runtime.cache import keep_compiled
 
     keep_compiled()
