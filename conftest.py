@@ -39,6 +39,12 @@ def compilation_cache(request):
     gpzoo.keep_compiled()
 
 
+@pytest.fixture
+def long_grids(monkeypatch):
+    """Have even a short grid predict by FFTs, as a long one does."""
+    monkeypatch.setattr("gpzoo._inference.solvers.grid._MOST_TO_PREDICT_DENSELY", 0)
+
+
 def is_unoptimised(item):
     """In most tests compiling takes longer than running, and without LLVM's optimisations they take half the time."""
     return item.get_closest_marker("optimised") is None

@@ -21,6 +21,8 @@ from gpzoo._inference.solvers.harmonics import Series
 from gpzoo._model.training import training_set
 from gpzoo._runtime.compiling import compiled
 
+pytestmark = pytest.mark.usefixtures("long_grids")
+
 # Unsorted rows on a grid with gaps, and new points before, among, on and after them.
 X = np.random.default_rng(0).permutation(np.delete(np.arange(24), [1, 10, 11, 17])) / 4
 NEW = np.array([2.6, -3.0, -0.01, 0.0, 0.1, 0.6, 3.0, 3.0, 5.75, 5.8, 9.0])
@@ -81,6 +83,7 @@ class Answers(NamedTuple):
     covariance: np.ndarray
     forecast: np.ndarray
     forecast_variance: np.ndarray
+    forecast_covariance: np.ndarray
 
 
 def _answers(problem, theta, direction, y):
@@ -98,6 +101,7 @@ def _answers(problem, theta, direction, y):
     predict, new = method.predictor(sites), jax.numpy.asarray(NEW[:, None])
     moments = (*predict(method.kernel, new, False), *predict(method.kernel, new, True))
     moments += predict(method.kernel, jax.numpy.asarray(AHEAD[:, None]), False)
+    moments += predict(method.kernel, jax.numpy.asarray(AHEAD[:, None]), True)[1:]
     return Answers(value, cheap, gradient @ (theta * direction), *moments), error, cheap_error
 
 
@@ -129,7 +133,7 @@ def exact_answers(terms, theta, direction, y):
         moved = exact_conditioning(terms, theta * (1 + direction * step), y, [])[0]
         slope = float((moved - value) / step)
     m, variance = len(NEW), np.diag(covariance)
-    moments = mean[:m], variance[:m], mean[:m], covariance[:m, :m], mean[m:], variance[m:]
+    moments = mean[:m], variance[:m], mean[:m], covariance[:m, :m], mean[m:], variance[m:], covariance[m:, m:]
     return Answers(float(value), float(value), slope, *moments)
 
 
@@ -146,7 +150,9 @@ def random_case(terms, rng, ratio, longest):
 def discrepancies(found, expected, noise):
     """Each answer's error: in nats for the density and its slope, and in predictive sds for the moments."""
     sd, ahead = np.sqrt(expected.variance + noise**2), np.sqrt(expected.forecast_variance + noise**2)
-    scales = Answers(1, 1, 1 + abs(expected.slope), sd, sd**2, sd, np.outer(sd, sd), ahead, ahead**2)
+    scales = Answers(
+        1, 1, 1 + abs(expected.slope), sd, sd**2, sd, np.outer(sd, sd), ahead, ahead**2, np.outer(ahead, ahead)
+    )
     return Answers(*(np.max(np.abs(a - b) / scale) for a, b, scale in zip(found, expected, scales, strict=True)))
 
 
@@ -181,7 +187,7 @@ def test_exact_solver_equals_high_precision_at_extreme_values_or_says_that_it_ca
         tolerance = 10 * len(X) * np.finfo(float).eps * ratio**2
         for answer in solvers:
             found, error, cheap_error = answer(*case)
-            vouched_for = np.array([error, cheap_error, *[error] * 7]) <= 1
+            vouched_for = np.array([error, cheap_error, *[error] * 8]) <= 1
             np.testing.assert_array_less(np.array(discrepancies(found, expected, noise))[vouched_for], tolerance)
 
 

@@ -7,6 +7,10 @@ import pytest
 import gpzoo as gz
 from gpzoo import kernels as k
 from gpzoo import likelihoods as lk
+from gpzoo._fit.search import find_optima
+from gpzoo._fit.settings import Settings
+from gpzoo._model.coordinates import make_space
+from gpzoo._model.training import training_set
 
 pytestmark = [pytest.mark.slow, pytest.mark.optimised]
 
@@ -56,3 +60,17 @@ def test_a_prior_that_rules_out_short_lengthscales_is_kept_to():
 def test_chains_start_at_the_fine_detail():
     fit = gz.fit(ROUGH, *series(np.sin), chains=2, draws=50, warmup=50)
     assert fit.hyperparameters["noise"] == pytest.approx(0.3, rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_low_noise_mode_of_a_table_with_near_copies_is_found():
+    # A chain of NUTS fell into this mode, 5 nats above the rest. Of 14 descents from the prior, none ended there.
+    concrete = gz.zoo.dataset("concrete")
+    rows = np.random.default_rng(0).permutation(len(concrete.y))[:400]
+    x, y = concrete.x.iloc[rows], concrete.y.iloc[rows]
+    settings = Settings(restarts=1)
+    setup = settings.set_up(training_set(gz.suggest(x, y).model, x, y))
+    space = make_space(setup.learned, setup.layout, "bayes")
+    best, *_, usual = find_optima(setup, space, settings).optima
+    assert best.value < usual.value - 4
+    assert setup.named(space.constrain(best.v)[0])["noise"] < setup.named(space.constrain(usual.v)[0])["noise"] / 3

@@ -31,6 +31,7 @@ pytestmark = pytest.mark.optimised
 
 X, Y = wave()
 INDEPENDENT = ["population", "emulator"]
+LEARNING = [*INDEPENDENT, "particles"]
 MEDIANS = {"k.amplitude": 1.0, "k.lengthscale": 1.0, "noise": 0.3}
 MODEL = gz.GP(k.SquaredExponential(gz.about(1.0), gz.about(1.0), name="k"), lk.Gaussian(gz.about(0.3)), mean=0)
 slow = pytest.mark.slow
@@ -73,7 +74,7 @@ def fit():
 
 
 @slow
-@pytest.mark.parametrize("sampler", [*INDEPENDENT, "nuts"])
+@pytest.mark.parametrize("sampler", [*LEARNING, "nuts"])
 @pytest.mark.every_version
 def test_the_posterior_and_the_evidence_equal_quadrature(sampler, truth):
     fit = gz.fit(MODEL, X, Y, sampler=sampler)
@@ -118,7 +119,7 @@ def test_ep_gives_the_evidence_of_an_orthant_probability(sampler):
 
 
 @slow
-@pytest.mark.parametrize("sampler", INDEPENDENT)
+@pytest.mark.parametrize("sampler", LEARNING)
 def test_a_thin_arm_gets_its_weight(sampler):
     # Noise and a short kernel stand in for each other, so the posterior is an L with two thin arms.
     x, y = np.arange(150.0) ** 1.1, np.random.default_rng(0).normal(size=150)
@@ -251,7 +252,14 @@ def test_an_update_keeps_the_old_priors_and_mean_through_a_save(hyper, tmp_path)
 
 @pytest.mark.parametrize(
     ("cost", "name"),
-    [(Cost(9, 2e-5, 2e-4), "population"), (Cost(10, 0.01, 0.03), "emulator"), (Cost(60, 2e-5, 1e-4), "nuts")],
+    [
+        (Cost(9, 2e-5, 2e-4), "population"),
+        (Cost(5, 0.01, 0.03), "emulator"),
+        (Cost(10, 0.01, 0.03), "particles"),
+        (Cost(60, 0.01, 0.03), "particles"),
+        (Cost(60, 2e-5, 1e-4), "nuts"),
+        (Cost(300, 0.01, 0.03), "nuts"),
+    ],
 )
 def test_the_choice_follows_the_cost_and_the_parameters(cost, name):
     sampler, reason = choose_sampler("auto", "exact", False, cost)
@@ -301,7 +309,7 @@ def test_the_checks_and_the_summary_have_one_tail_ess(fit):
     assert checks["bulk ESS"] == pytest.approx(table["ess_bulk"].min())
 
 
-@pytest.mark.parametrize("sampler", INDEPENDENT)
+@pytest.mark.parametrize("sampler", LEARNING)
 @short_chains
 def test_a_seed_gives_one_result_whatever_the_threads(sampler, monkeypatch):
     first = gz.fit(MODEL, X, Y, sampler=sampler, draws=50)

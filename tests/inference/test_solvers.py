@@ -253,6 +253,7 @@ def test_each_draw_has_the_right_likelihood_when_the_grid_fails_at_only_some(mon
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("long_grids")
 def test_grid_with_many_gaps_matches_the_textbook():
     rng = np.random.default_rng(3)
     x = np.sort(rng.choice(2500, 600, replace=False)).astype(float)

@@ -61,6 +61,7 @@ SOLVERS = {
 
 @pytest.mark.parametrize(("solver", "kernel"), SOLVERS.values(), ids=SOLVERS)
 @expects("At some inputs the approximation", "\\d+ inputs lie outside", "variance left out")
+@pytest.mark.usefixtures("long_grids")
 def test_slope_is_the_limit_of_differences_on_every_solver(solver, kernel):
     fit = gz.fit(gz.GP(kernel, NOISE, mean=LINE), GRID, Y, solver=solver)
     assert_is_the_limit(fit, step=3e-4)
