@@ -10,6 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 _PACKAGED = ("src", "models", "datasets", "experiments")
 EDITED = "+edits"
+RELEASED = "e00a913"
+"""The last release, which some targets are shares of."""
 
 
 def name(commit: str | None) -> str:

@@ -30,6 +30,7 @@ def main():
     runs = {
         "population, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "population", "draws": None}),
         "emulator, Gaussian": (REGRESSION, SIMULATIONS, {"sampler": "emulator", "draws": None}),
+        "particles, Gaussian": (REGRESSION, 100, {"sampler": "particles", "draws": 150}),
         "NUTS, Gaussian": (REGRESSION, SIMULATIONS, SETTINGS),
         "exact sampler, probit": (PROBIT, SIMULATIONS, {"latent": "mcmc", **SETTINGS}),
         "exact sampler, Poisson": (gz.GP(KERNEL, lk.Poisson(), mean=0), SIMULATIONS, {"latent": "mcmc", **SETTINGS}),

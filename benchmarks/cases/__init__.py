@@ -10,6 +10,7 @@ from cases import (
     case_studies,
     co2,
     dense,
+    first_result,
     forecasts,
     full_bayes,
     grid,
@@ -28,6 +29,7 @@ from cases import (
 )
 
 _GROUPS = (
+    first_result,
     co2,
     full_bayes,
     dense,

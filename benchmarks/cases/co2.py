@@ -1,10 +1,5 @@
 """The four-part CO₂ model. The unit of time is one gradient of the plain NumPyro model on the book's 545 months."""
 
-import os
-import subprocess
-import sys
-import tempfile
-
 import measure
 import peers
 import problems
@@ -31,13 +26,6 @@ def full_bayes(rows, settings, again=False):
     if again:
         result["warm_seconds"] = measure.timed_fit(model, x, y, hyper="bayes", **settings)[0]
     return result
-
-
-def command(arguments):
-    with tempfile.TemporaryDirectory() as folder:
-        program = [sys.executable, "-m", "gpzoo", *arguments]
-        seconds = measure.timed(lambda: subprocess.run(program, cwd=folder, check=True))[0]
-    return {"seconds": seconds, "cpu_seconds": os.times().children_user + os.times().children_system}
 
 
 def run_full_bayes(bench, label="gpzoo", seed=0, **more):
@@ -82,15 +70,3 @@ def co2_bayes(bench):
     bench.record("warm", own["warm_seconds"], "s")
     bench.record("peak memory", own["peak_gb"], "GB")
     bench.at_most("cold, in plain gradients", own["seconds"] / plain["seconds"], 600)
-
-
-@case(seconds=120)
-def co2_command(bench):
-    """`gpzoo run co2` with its 64 origins, the whole process, cold.
-
-    From the interpreter's start to its exit, with the disk cache off, in an empty folder. The command uses the bundled
-    series of 521 months. A smoke run times `gpzoo list` instead.
-    """
-    own = bench.run("gpzoo", command, arguments=bench.size(["run", "co2"], ["list"]))
-    bench.record("whole process", own["seconds"], "s")
-    bench.at_most("peak memory", own["peak_gb"], 2, "GB")

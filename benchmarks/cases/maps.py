@@ -83,17 +83,14 @@ def fit_heaton(name, every, patches=None, hyper="map", draws=None):
     from gpzoo import Vecchia
 
     (train, test), (model, columns) = _split(patches, every), _model(name)
-    options = {"sampler": "emulator", "draws": 250} if hyper == "bayes" else {}
-    seconds, fit = measure.timed_fit(
-        model, train[columns], train.temp, hyper=hyper, solver=Vecchia(NEIGHBOURS), **options
-    )
+    seconds, fit = measure.timed_fit(model, train[columns], train.temp, hyper=hyper, solver=Vecchia(NEIGHBOURS))
     found = fit.predict(test[columns], draws=draws)
     predicting, (mean, sd) = measure.timed(lambda: (found.mean, found.sd))
     return {
         "seconds": seconds + predicting,
         "fit_seconds": seconds,
         "log_likelihood": fit.log_marginal_likelihood,
-        "warnings": fit.warnings,
+        "trusted": fit.trusted,
         "bulk_ess": next((check.value for check in fit.checks if check.name == "bulk ESS"), None),
         **_scores(mean, sd, test.temp),
         "by_depth": _by_depth(train, test, mean, sd),
@@ -200,23 +197,23 @@ def heaton(bench):
     bench.record("GPBoost: peak memory", peer["peak_gb"], "GB")
 
 
-@case(seconds=700)
+@case(seconds=420)
 def heaton_bayes(bench):
-    """Full Bayes for the chosen model of the satellite data, by the emulator sampler, with four chains of 250 draws.
+    """Default full Bayes for the chosen model of the satellite data, against GPBoost's point estimate.
 
-    Predictions average 10 of the draws. Times are cold, on all cores.
+    Predictions average five of the draws. Times are cold, on all cores, and include the prediction.
     """
     bench.needs(*FILES)
-    options = {"name": CHOSEN, "every": bench.size(1, 40)}
-    point = bench.run("map", fit_heaton, **options)
-    full = bench.run("bayes", fit_heaton, hyper="bayes", draws=10, **options)
-    bench.record("the fit", full["fit_seconds"], "s")
-    bench.record("times as long as MAP", full["fit_seconds"] / point["fit_seconds"], "×")
+    every = bench.size(1, 40)
+    full = bench.run("gpzoo", fit_heaton, name=CHOSEN, every=every, hyper="bayes", draws=5)
+    peer = bench.run("GPBoost", fit_gpboost, peer="gpboost", every=every)
+    bench.at_least("least bulk ESS of a trusted fit", full["bulk_ess"] * full["trusted"], 400)
+    bench.record("cold", full["seconds"], "s")
+    bench.at_most("over GPBoost's time", full["seconds"] / peer["seconds"], 1, "×")
     bench.record("peak memory", full["peak_gb"], "GB")
-    bench.record("the fit's warnings", len(full["warnings"]))
-    bench.record("least bulk ESS", full["bulk_ess"])
-    _record_scores(bench, "full Bayes", full)
-    bench.record("CRPS, less that of MAP", full["crps"] - point["crps"])
+    bench.at_most("RMSE", full["rmse"], 1.5)
+    bench.record("CRPS", full["crps"])
+    bench.record("95% coverage", full["coverage"], "%")
 
 
 @case(seconds=75)

@@ -13,11 +13,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import problems
+from commits import RELEASED
 from harness import ONE_THREAD, case
 
 from cases.forecasts import resumable, scores
 
-RELEASED = "e00a913"
 DECILES = [round(0.1 * tenths, 1) for tenths in range(1, 10)]
 SETS = {
     "m3_monthly": ("m3_monthly.csv", [12]),
