@@ -33,9 +33,13 @@ def process(arguments, repeats, first=None):
     return dict(zip(("seconds", "cpu_seconds"), map(statistics.median, zip(*runs[1:], strict=True)), strict=True))
 
 
-def _now_and_then(bench, arguments, repeats, **more):
-    options = {"arguments": arguments, "repeats": bench.size(repeats, 1), **more}
-    now, then = (bench.run(commit or "gpzoo", process, commit=commit, **options) for commit in (None, RELEASED))
+def command(arguments):
+    """The times of one long run of `gpzoo` with these arguments."""
+    return process(["-m", "gpzoo", *arguments], 1, ["-c", "import gpzoo._runner.study, gpzoo._report.page"])
+
+
+def _now_and_then(bench, contestant, **options):
+    now, then = (bench.run(commit or "gpzoo", contestant, commit=commit, **options) for commit in (None, RELEASED))
     bench.record("whole process", now["seconds"], "s")
     bench.record("CPU time", now["cpu_seconds"], "s")
     return now, then
@@ -45,7 +49,7 @@ def _now_and_then(bench, arguments, repeats, **more):
 def readme_example(bench):
     """The README's first Python example, in CPU time over that of importing JAX, NumPyro and pandas."""
     example = re.findall(r"```python\n(.*?)```", (commits.ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[0]
-    now, then = _now_and_then(bench, ["-c", example], 3)
+    now, then = _now_and_then(bench, process, arguments=["-c", example], repeats=bench.size(3, 1))
     imports = bench.run("imports", process, arguments=["-c", "import jax, numpyro, pandas"], repeats=bench.size(3, 1))
     bench.at_most("CPU time, over the imports'", now["cpu_seconds"] / imports["cpu_seconds"], 2, "×")
     bench.record(f"the same at {RELEASED}", then["cpu_seconds"] / imports["cpu_seconds"], "×")
@@ -55,14 +59,13 @@ def readme_example(bench):
 def first_forecast(bench):
     """`gpzoo forecast` of the airline passengers, two years ahead, against the last release."""
     arguments = ["-m", "gpzoo", "forecast", str(AIRLINE), "--y", "passengers", "--ahead", "24"]
-    now, then = _now_and_then(bench, arguments, 3)
+    now, then = _now_and_then(bench, process, arguments=arguments, repeats=bench.size(3, 1))
     bench.at_most(f"CPU time, over that of {RELEASED}", now["cpu_seconds"] / then["cpu_seconds"], 0.5, "×")
 
 
 @case(seconds=280)
 def co2_command(bench):
     """`gpzoo run co2` with its 64 origins, against the last release. A smoke run times `gpzoo list` instead."""
-    arguments = ["-m", "gpzoo", *bench.size(["run", "co2"], ["list"])]
-    now, then = _now_and_then(bench, arguments, 1, first=["-c", "import gpzoo._runner.study, gpzoo._report.page"])
+    now, then = _now_and_then(bench, command, arguments=bench.size(["run", "co2"], ["list"]))
     bench.at_most(f"CPU time, over that of {RELEASED}", now["cpu_seconds"] / then["cpu_seconds"], 0.5, "×")
     bench.at_most("peak memory", now["peak_gb"], 1.5, "GB")

@@ -10,7 +10,7 @@ import pandas as pd
 from harness import Skip, case
 
 from cases import state_space
-from cases.co2 import command
+from cases.first_result import command
 
 STUDY = """
 format = 1

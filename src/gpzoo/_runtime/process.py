@@ -35,8 +35,8 @@ def dedicate_process() -> None:
     """Tune this whole process for gpzoo, as the `gpzoo` command does for its own.
 
     The C allocator then reuses large blocks, which can halve the time of a fit to a very long series. The imported
-    libraries are hidden from the garbage collector, and `run` keeps compiled code on disk. These settings outlast any one
-    fit, so gpzoo makes them only when asked. Call this once, at the start of a script that does nothing else.
+    libraries are hidden from the garbage collector, and `run` keeps compiled code on disk. These settings outlast any
+    one fit, so gpzoo makes them only when asked. Call this once, at the start of a script that does nothing else.
 
     Example:
         >>> import subprocess, sys
