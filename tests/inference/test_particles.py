@@ -10,7 +10,7 @@ from scipy import special, stats
 from gpzoo._diagnostics.chains import chain_checks, weight_checks
 from gpzoo._inference.samplers.annealing import anneal
 from gpzoo._inference.samplers.base import Cost, Request, Values
-from gpzoo._inference.samplers.independence import log_evidence
+from gpzoo._inference.samplers.independence import Proposal, log_evidence, runs_from
 from gpzoo._inference.samplers.particles import Particles
 from gpzoo._inference.samplers.proposal import Mixture, blend
 from gpzoo._inference.samplers.surrogate import Surrogate
@@ -56,7 +56,7 @@ def test_two_dozen_heavy_tailed_parameters_match_importance_sampling_from_the_pr
     logs = likelihood(drawn.clip(-50, 50))[0]
     weights = special.softmax(logs)
     run = next(filter(passes, Particles().runs(relevances(), Request())))
-    evidence, error = log_evidence(run.log_weights)
+    evidence, error = log_evidence(run.log_weights, 4)
     assert evidence == pytest.approx(special.logsumexp(logs) - np.log(len(logs)), abs=4 * error + 0.01)
     v = run.draws["v"]
     for found, expected in [
@@ -71,6 +71,18 @@ def test_two_dozen_heavy_tailed_parameters_match_importance_sampling_from_the_pr
 def test_a_surrogate_that_has_learned_nothing_fails_the_checks(monkeypatch):
     monkeypatch.setattr(Surrogate, "trained", lambda self, design, rng: self)
     assert not passes(next(Particles().runs(relevances(), Request(draws=250))))
+
+
+def test_the_error_of_the_evidence_counts_what_the_particles_of_a_chain_share():
+    rng = np.random.default_rng(0)
+
+    def propose(count):  # Exact draws, whose populations each misjudge the integral by about a tenth.
+        return np.zeros((count, 1)), np.tile(rng.normal(0.005, 0.1, 4), count // 4)
+
+    density = SimpleNamespace(values=lambda v, careful: Values(v[:, 0], v[:, 0], {}))
+    runs = (next(runs_from(Proposal(propose, 1, by_chain=True), density, Request(), rng)) for _ in range(300))
+    errors = np.array([log_evidence(run.log_weights, 4)[1] for run in runs if run.by_chain])
+    assert np.mean(errors**2) == pytest.approx(0.1**2 / 4, abs=4 * stats.sem(errors**2))
 
 
 def test_annealing_weighs_two_modes_that_no_move_joins():

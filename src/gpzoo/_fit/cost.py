@@ -14,7 +14,7 @@ from gpzoo._model.training import training_set
 def estimate_seconds(model: Model, x: Inputs, y: Targets, **fit_settings: Any) -> float:
     """Estimate the seconds that `fit` would take on one core, without fitting.
 
-    The estimate is good to a factor of four or so, and leaves out the few seconds of compiling. Data or settings that
+    The estimate is good to a factor of three or so, and leaves out the few seconds of compiling. Data or settings that
     `fit` would refuse are refused here too.
 
     Args:

@@ -135,7 +135,7 @@ def _evidence(setup: Setup, run: Run) -> tuple[float, float] | None:
     """Return the log evidence in the units of y and its standard error, if the run weighed independent proposals."""
     if run.log_weights is None:
         return None
-    value, error = log_evidence(run.log_weights)
+    value, error = log_evidence(run.log_weights, len(run.draws["v"]) if run.by_chain else 1)
     return value + float(setup.log_jacobian.sum()), error
 
 

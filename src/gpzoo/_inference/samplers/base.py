@@ -89,6 +89,8 @@ class Run(NamedTuple):
     """For independent proposals, their log importance weights, whose mean estimates the evidence."""
     details: Draws | None = None
     """The `Values.details` of the draws, if the sampler has them."""
+    by_chain: bool = False
+    """Whether the weights of one chain's proposals share an error."""
 
 
 class Sampler(ABC):

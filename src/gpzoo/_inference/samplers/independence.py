@@ -42,6 +42,8 @@ class Proposal(NamedTuple):
     """The points to propose for each draw that is kept. It is below 1 where they are dear and nearly all effective."""
     corrected: "Callable[[Floats], Proposal] | None" = None
     """From the points proposed so far, the heaviest first, to a proposal that covers them better."""
+    by_chain: bool = False
+    """Whether the points that are dealt to one chain share an error in their weights. Otherwise all are independent."""
 
 
 class _Weighed(NamedTuple):
@@ -78,7 +80,7 @@ def runs_from(proposal: Proposal, density: Density, request: Request, rng: np.ra
 
     length = request.draws
     points = weighed(length + _SPARE)
-    yield _chains_through(points, request.chains, length, rng)
+    yield _chains_through(points, request.chains, length, rng)._replace(by_chain=proposal.by_chain)
     while True:
         is_longest = length >= LONGEST * request.draws
         if proposal.corrected and (is_longest or effective_size(points.log_weights) < _UNEVEN * len(points.v)):
@@ -90,7 +92,7 @@ def runs_from(proposal: Proposal, density: Density, request: Request, rng: np.ra
             remedy = f"each chain was run to {length} draws"
         else:
             return
-        yield _chains_through(points, request.chains, length, rng)._replace(remedy=remedy)
+        yield _chains_through(points, request.chains, length, rng)._replace(remedy=remedy, by_chain=proposal.by_chain)
 
 
 def _chains_through(points: _Weighed, chains: int, length: int, rng: np.random.Generator) -> Run:
@@ -121,7 +123,13 @@ def least_tries(density: Density, request: Request) -> float:
     return 0.5 if request.is_thrifty and density.cost.value_seconds > _DEAR else 1.0
 
 
-def log_evidence(log_weights: Floats) -> tuple[float, float]:
-    """Return the log of the mean weight, and its Monte Carlo standard error."""
-    spread = np.sqrt(max((normalised(log_weights) ** 2).sum() - 1 / len(log_weights), 0.0))
-    return float(log_sum(log_weights) - np.log(len(log_weights))), float(spread)
+def log_evidence(log_weights: Floats, groups: int = 1) -> tuple[float, float]:
+    """Return the log of the mean weight, and its Monte Carlo standard error.
+
+    The weights may have been dealt in turn to `groups` groups, within each of which they share an error.
+    """
+    weights = normalised(log_weights)
+    variance = max((weights**2).sum() - 1 / len(weights), 0.0)
+    if groups > 1:
+        variance = max(variance, groups * weights.reshape(-1, groups).sum(0).var(ddof=1))
+    return float(log_sum(log_weights) - np.log(len(weights))), float(np.sqrt(variance))

@@ -131,4 +131,4 @@ class _Learning(NamedTuple):
             grown = self.grown(heaviest[:more])._replace(error=np.inf)
             return grown.refined(len(self.design.v) + 3 * more).proposal(max(tries, 1))
 
-        return Proposal(draw, tries, corrected)
+        return Proposal(draw, tries, corrected, by_chain=True)
