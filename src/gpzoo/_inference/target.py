@@ -69,8 +69,14 @@ def _values(traced: _Traced, count: Array, batches: Array) -> Any:
 
 
 def _priors(space_and_layout: tuple[Space, Layout], points: Array) -> tuple[Array, Array]:
-    space, layout = space_and_layout
-    return jax.vmap(jax.value_and_grad(lambda v: space.log_prior(layout, v)[1]))(points)
+    """The log prior and its gradient at each point.
+
+    A CPU takes them in turn. A prior's gradient may call LAPACK, whose batches can wait on XLA's threads for ever.
+    """
+    (space, layout), together = space_and_layout, None if jax.default_backend() == "cpu" else len(points)
+    one = jax.value_and_grad(lambda v: space.log_prior(layout, v)[1])
+    values, gradients = jax.lax.map(one, points, batch_size=together)
+    return values, gradients
 
 
 def cost_of(setup: Setup) -> Cost:
