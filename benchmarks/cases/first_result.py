@@ -35,7 +35,7 @@ def process(arguments, repeats, first=None):
 
 def command(arguments):
     """The times of one long run of `gpzoo` with these arguments."""
-    return process(["-m", "gpzoo", *arguments], 1, ["-c", "import gpzoo._runner.study, gpzoo._report.page"])
+    return process(["-m", "gpzoo", *arguments], 1, ["-c", "import arviz_plots, gpzoo as gz; gz.fit, gz.run, gz.plots"])
 
 
 def _now_and_then(bench, contestant, **options):

@@ -10,13 +10,15 @@ from gpzoo._core.types import Inputs, Targets
 from gpzoo._core.wording import Option
 from gpzoo._fit.cost import estimate_seconds
 from gpzoo._fit.gp import GP
+from gpzoo._fit.program import as_model
 from gpzoo._fit.result import Fit, announced
 from gpzoo._fit.scales import fit_scales, noted
 from gpzoo._fit.settings import Settings, check_settings
 from gpzoo._runtime.editable import write_editable
+from gpzoo.kernels import TableMatern
 
-_PATIENCE = 300
-"""In seconds of one core."""
+_PATIENCE, _PATIENCE_FOR_A_TABLE = 300, 60
+"""In seconds of one core. On a table full Bayes gains little over MAP (docs/findings.md)."""
 _SAMPLER_ONLY = ("sampler", "chains", "draws", "warmup", "target_accept")
 
 
@@ -48,6 +50,8 @@ class Suggestion:
     def choose_hyper(self, x: Inputs, y: Targets, **settings: Any) -> str:
         """Return the `hyper` that `fit` would use: "bayes" if that should take under five minutes, and else "map".
 
+        For the default model of a table the limit is one minute.
+
         Args:
             x: The inputs, as for `gz.fit`.
             y: The observations.
@@ -56,8 +60,10 @@ class Suggestion:
         """
         if not settings.keys().isdisjoint(("hyper", *_SAMPLER_ONLY)):
             return str(settings.get("hyper", "bayes"))
+        is_table = any(isinstance(part, TableMatern) for part in as_model(self.model).kernel._walk())
+        patience = _PATIENCE_FOR_A_TABLE if is_table else _PATIENCE
         try:
-            return "bayes" if estimate_seconds(self.model, x, y, **settings) <= _PATIENCE else "map"
+            return "bayes" if estimate_seconds(self.model, x, y, **settings) <= patience else "map"
         except InputError:  # It may want too much memory. Any other fault comes again in the fit.
             return "map"
 
