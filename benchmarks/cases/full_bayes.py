@@ -55,8 +55,8 @@ def nuts_pace(data, model, rows, more):
     """The seconds that NUTS takes for each further draw, with a chain on each core."""
     problem, chains = _problem(data, model, rows), machine.cores()
     short = {"sampler": "nuts", "chains": chains, "warmup": 20, "restarts": 1}
-    measure.timed_fit(*problem, **short | {"warmup": 1}, draws=4)
-    few, many = (measure.timed_fit(*problem, **short, draws=draws)[0] for draws in (4, 4 + more))
+    measure.timed_fit(*problem, **short | {"warmup": 1}, draws=8)
+    few, many = (measure.timed_fit(*problem, **short, draws=draws)[0] for draws in (8, 8 + more))
     return {"seconds": (many - few) / more / chains}
 
 
