@@ -14,8 +14,8 @@ from gpzoo._model.training import training_set
 def estimate_seconds(model: Model, x: Inputs, y: Targets, **fit_settings: Any) -> float:
     """Estimate the seconds that `fit` would take on one core, without fitting.
 
-    The estimate is good to a factor of three or so, and leaves out the few seconds of compiling. Data or settings that
-    `fit` would refuse are refused here too.
+    The estimate is good to a factor of three or so. It leaves out the few seconds of compiling, and any further runs
+    after a failed check. Data or settings that `fit` would refuse are refused here too.
 
     Args:
         model: The `GP` or the program to fit.
@@ -38,6 +38,8 @@ def estimate_seconds(model: Model, x: Inputs, y: Targets, **fit_settings: Any) -
     each = 40 + cost.parameters / 2 if setup.pools_columns else 15 + 4 * cost.parameters
     gradients = (settings.restarts or usual_restarts(setup)) * each if cost.parameters else 1
     seconds = gradients * (cost.gradient_seconds + 3e-4)
+    if setup.pools_columns and setup.method.iterates and not setup.samples_hyperparameters:
+        seconds /= 4  # Each of this descent's short steps starts from the last one's sites, and takes few sweeps.
     if setup.samples_function or setup.samples_hyperparameters:
         sampler = choose_sampler(settings.sampler, setup.latent, settings.tunes_nuts, cost)[0]
         length = settings.chains * (settings.draws or 500) / 2000
