@@ -59,7 +59,7 @@ class Population(Independence):
             return v, learnt.mixture.log_density(v)
 
         # More tries make better draws. More draws with fewer tries make more effective ones for the work.
-        variance = min(0.5 * request.draws / 500, 1.5) if request.scored_only else 0.15
+        variance = min(0.3 * request.draws / 500, 1.0) if request.scored_only else 0.15
         return Proposal(draw, tries_for(learnt.efficiency, variance, _MOST_TRIES))
 
 
