@@ -16,7 +16,7 @@ from gpzoo._fit.reuse import WarmStart
 from gpzoo._fit.search import Search, find_optima, on_dense_solver, solver_check
 from gpzoo._fit.settings import Settings
 from gpzoo._inference.latent.base import Sites
-from gpzoo._inference.samplers import SAMPLERS
+from gpzoo._inference.samplers import SAMPLERS, quickest
 from gpzoo._inference.samplers.base import Request, Run, Sampler
 from gpzoo._inference.samplers.independence import log_evidence
 from gpzoo._inference.setup import Setup
@@ -149,8 +149,7 @@ def evidence_afterwards(posterior: Posterior, warm_start: WarmStart) -> tuple[fl
     known, draws = warm_start.coordinates(setup, space) or ((), None)
     optimiser, optima = find_optima(setup, space, Settings(), list(known))
     target = Target(optimiser.setup, space, real_modes(optima))
-    weighing = (one for one in SAMPLERS.values() if one.gives_evidence)
-    sampler = min(weighing, key=lambda one: (not one.suits(target.cost), one.seconds(target.cost)))
+    sampler = quickest((one for one in SAMPLERS.values() if one.gives_evidence), target.cost)
     request = Request(threads=setup.threads, warm_start=draws)
     for _, run in _runs(sampler, target, request):
         if EFFECTIVE not in _failed(weight_checks(run.log_weights, request.chains)):

@@ -1,5 +1,6 @@
 """A GP's posterior over its hyperparameters, as the samplers see it: a density over unconstrained coordinates."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -129,7 +130,10 @@ class Target:
         self.modes = laplace_mixture(modes)
         self.cost, self.traced = cost_of(setup), _Traced(setup.problem, space, _forecast(setup, modes[0]))
         self._values, self._potential = compiled(_values, self.traced), compiled(potential_and_gradient, setup.problem)
-        self._priors = compiled(_priors, (space, setup.layout))
+
+    @functools.cached_property
+    def _priors(self) -> Callable[[Floats], tuple[Floats, Floats]]:
+        return compiled(_priors, (self.space, self.setup.layout))
 
     def prior(self, v: Floats) -> tuple[Floats, Floats]:
         return by_rows(self._priors, v, _PRIORS_AT_ONCE)

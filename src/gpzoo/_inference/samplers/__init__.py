@@ -1,5 +1,7 @@
 """The samplers, and the choice between them. Apart from the joint one, they know nothing of Gaussian processes."""
 
+from collections.abc import Iterable
+
 from gpzoo._core.errors import InputError, unknown
 from gpzoo._core.wording import Option, counted
 from gpzoo._inference.latent import LATENT
@@ -27,6 +29,11 @@ def check_sampler(asked: object, latent: str, tuned: bool) -> None:
         raise InputError(f"{refusal}: it has no warmup or target_accept. Leave one of them out.")
 
 
+def quickest(samplers: Iterable[Sampler], cost: Cost) -> Sampler:
+    """Return the quickest of those that suit this many parameters, or of them all if none does."""
+    return min(samplers, key=lambda sampler: (not sampler.suits(cost), sampler.seconds(cost)))
+
+
 def choose_sampler(asked: str, latent: str, tuned: bool, cost: Cost) -> tuple[Sampler, str]:
     """Return the sampler asked for, or for "auto" the one that is expected to be quickest, and the reason."""
     if LATENT[latent].samples_function:
@@ -34,7 +41,7 @@ def choose_sampler(asked: str, latent: str, tuned: bool, cost: Cost) -> tuple[Sa
     if asked != "auto":
         return SAMPLERS[asked], "asked for"
     suited = [sampler for sampler in SAMPLERS.values() if sampler.warms_up or not tuned]
-    best = min(suited, key=lambda sampler: (not sampler.suits(cost), sampler.seconds(cost)))
+    best = quickest(suited, cost)
     if tuned:
         return best, "warmup or target_accept was given, and this sampler has a warm-up"
     milliseconds = float(f"{1e3 * cost.value_seconds:.1g}")

@@ -23,6 +23,7 @@ _MOST_ROUNDS = 10
 _CLOSE_ENOUGH = 0.35
 """The interpolant's error in nats, at points that it has not seen, below which the design stops growing."""
 _NEARLY_EXACT = 0.5
+"""The error below which the least number of proposals will do."""
 _DEFENSIVE = 0.06
 """The share of the proposals that ignore the interpolant, in case it has missed a part of the posterior."""
 

@@ -332,8 +332,8 @@ class _GridCovariance(Covariance):
             cells = places[len(r) :].round().astype(int)
             serves = (jnp.abs(places - places.round()).max() < 1e-10) & (grid.m <= cells).all()
             serves &= (cells < 2 * grid.size - 1).all() & (inverse.condition() <= 1e8)
-            by_lag, features = self._by_lag(2 * grid.size), self._features(new)
-            return serves, lambda: inverse.forecast(by_lag, alpha, cells, features, joint)
+            lags = 2 * grid.size
+            return serves, lambda: inverse.forecast(self._by_lag(lags), alpha, cells, self._features(new), joint)
 
         anywhere = self._through_cross_covariances(inverse, alpha)
         if len(inverse.low_rank) > _MOST_FOR_FORECASTS:
